@@ -1,0 +1,1 @@
+"""Forecasts events in temporal knowledge graphs, and says how sure it is."""

@@ -1,0 +1,23 @@
+"""Array types, and helpers for ragged rows: row i of `values` is `values[offsets[i] : offsets[i + 1]]`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    """Offsets [rows + 1] of rows with these lengths."""
+    return np.concatenate(([0], np.cumsum(lengths))).astype(np.int64)
+
+
+def rows_of(offsets: Ints) -> Ints:
+    """The row of every value."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start, ..., start + length - 1`, joined."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)

@@ -1,0 +1,70 @@
+"""Training settings. This one definition gives the flags, the config file's keys and the stored form."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from typing import Any, Self
+
+from wgpnn_fast.errors import InputError
+
+
+def _setting(
+    default: Any, text: str, *, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()
+) -> Any:
+    return field(default=default, metadata={"help": text, "low": low, "high": high, "choices": choices})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What a run is trained with. A model's `default_settings` replace the defaults given here."""
+
+    model: str = _setting("evidence", "evidence, or paper for WGP-NN as published")
+    backend: str = _setting("fast", "native kernels, or their pure-torch twins", choices=("fast", "torch"))
+    device: str = _setting("cpu", "torch device; any but cpu needs the torch backend")
+    threads: int = _setting(0, "CPU threads; 0 takes the cores that this process may use", high=1024)
+    seed: int = _setting(0, "seed of every random choice", high=2**32 - 1)
+
+    points: int = _setting(2, "pseudo-points of each object (N)", low=1, high=8)
+    history: int = _setting(4, "past slices that the GRU reads (M)", low=1, high=256)
+    dim: int = _setting(96, "size of the embeddings and of the state (H)", low=1, high=4096)
+    dropout: float = _setting(0.0, "share of units dropped in training", high=0.95)
+    words: bool = _setting(True, "use the words of entity names (evidence model)")
+    gp: bool = _setting(True, "use the GP; without it, a plain softmax (evidence model)")
+    approximation: str = _setting("lognormal", "approximation of the UCE", choices=("taylor", "lognormal"))
+
+    epochs: int = _setting(10, "most passes over the training split", low=1, high=100_000)
+    patience: int = _setting(3, "stop after this many epochs without a better validation MRR", low=1)
+    batch_size: int = _setting(512, "distinct queries in a step, over all ranks", low=1, high=1_000_000)
+    learning_rate: float = _setting(1e-3, "peak learning rate of AdamW", low=1e-12)
+    weight_decay: float = _setting(0.0, "weight decay of AdamW")
+    schedule: str = _setting("constant", "course of the learning rate", choices=("constant", "one-cycle"))
+    clip: float = _setting(0.0, "largest gradient norm; 0 does not clip")
+    horizon_share: float = _setting(0.0, "share of batches whose cut-off is moved back", high=1)
+    sampled_objects: int = _setting(0, "train against this many sampled objects; 0 uses all (evidence model)")
+    checkpoint_every: float = _setting(300.0, "seconds between checkpoints inside an epoch")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            name, value, kind = setting.name, getattr(self, setting.name), type(setting.default)
+            low, high, choices = (setting.metadata[key] for key in ("low", "high", "choices"))
+            if type(value) is not kind and not (kind is float and type(value) is int):
+                raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")
+            if choices and value not in choices:
+                raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
+            if kind in (int, float) and not (low <= value <= high and math.isfinite(value)):
+                bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise InputError(f"{name} must be {bounds}, not {value!r}.")
+        if self.backend == "fast" and self.device != "cpu":
+            raise InputError(f"The fast backend runs on the CPU. Pass --backend torch for {self.device}.")
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
+        """Settings from keyword arguments or a file's keys, refusing any name that is not a setting."""
+        names = [setting.name for setting in fields(cls)]
+        for name in values:
+            if name not in names:
+                closest = get_close_matches(name, names, n=1)
+                hint = f"Did you mean {closest[0]}?" if closest else f"The settings are {', '.join(names)}."
+                raise InputError(f"There is no setting {name!r}. {hint}")
+        return cls(**values)
