@@ -1,0 +1,6 @@
+"""Differentiable ops. Each runs on the native kernels (`backend="fast"`) or on its twin in plain torch."""
+
+from wgpnn_fast.ops.gp import weighted_gp
+from wgpnn_fast.ops.uce import uce_loss
+
+__all__ = ["uce_loss", "weighted_gp"]

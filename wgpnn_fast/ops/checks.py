@@ -1,0 +1,98 @@
+"""Argument checks that both backends share. Each error names the argument."""
+
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from wgpnn_fast.errors import InputError
+
+MAX_POINTS = 8
+
+
+class Arguments:
+    """Checks the tensors of one call against each other: their shapes, precision and device.
+
+    A shape is written like "B N E". A letter takes its size from the first tensor that uses it.
+    """
+
+    def __init__(self, backend: str) -> None:
+        if backend not in ("fast", "torch"):
+            raise InputError(f"backend must be 'fast' or 'torch', not {backend!r}.")
+        self.fast = backend == "fast"
+        self.sizes = {"3": 3}
+        self.first: Tensor | None = None
+
+    def real(self, name: str, tensor: Tensor, shape: str) -> None:
+        self._check(name, tensor, shape)
+        if self.first is None:
+            if tensor.dtype not in (torch.float32, torch.float64):
+                raise InputError(f"{name} must have dtype float32 or float64, not {tensor.dtype}.")
+            self.first = tensor
+        elif tensor.dtype != self.first.dtype:
+            raise InputError(f"{name} must have dtype {self.first.dtype} like the rest, not {tensor.dtype}.")
+
+    def index(self, name: str, tensor: Tensor, shape: str) -> None:
+        self._check(name, tensor, shape)
+        if tensor.dtype != torch.int64:
+            raise InputError(f"{name} must have dtype int64, not {tensor.dtype}.")
+
+    def offsets(self, name: str, tensor: Tensor) -> None:
+        """Offsets of B ragged rows."""
+        self.sizes["B+1"] = self.sizes["B"] + 1
+        self.index(name, tensor, "B+1")
+
+    def scalar(self, name: str, value: float | Tensor) -> Tensor:
+        """A number or a 0-d tensor, as a 0-d tensor in the precision of the other arguments."""
+        assert self.first is not None
+        if isinstance(value, Tensor):
+            if value.dim() != 0 or not value.is_floating_point():
+                found = f"shape {list(value.shape)} and dtype {value.dtype}"
+                raise InputError(f"{name} must be a number or a real 0-d tensor, but has {found}.")
+            return value.to(self.first)
+        if not isinstance(value, Real):
+            raise InputError(f"{name} must be a number or a real 0-d tensor, not {type(value).__name__}.")
+        return self.first.new_ones(()) * value
+
+    def points(self, name: str) -> None:
+        if not 1 <= self.sizes["N"] <= MAX_POINTS:
+            raise InputError(f"{name} must hold 1 to {MAX_POINTS} pseudo-points (N), not {self.sizes['N']}.")
+
+    def _check(self, name: str, tensor: Tensor, shape: str) -> None:
+        if not isinstance(tensor, Tensor):
+            raise InputError(f"{name} must be a torch tensor, not {type(tensor).__name__}.")
+        if self.fast and tensor.device.type != "cpu":
+            raise InputError(f"{name} is on {tensor.device}, but the fast backend runs on the CPU.")
+        if self.first is not None and tensor.device != self.first.device:
+            raise InputError(f"{name} is on {tensor.device}, but the rest are on {self.first.device}.")
+        axes = shape.split()
+        if tensor.dim() != len(axes) or any(
+            axis in self.sizes and size != self.sizes[axis]
+            for axis, size in zip(axes, tensor.shape, strict=True)
+        ):
+            wanted = ", ".join(f"{a}={self.sizes[a]}" if a in self.sizes and a != "3" else a for a in axes)
+            raise InputError(f"{name} must have shape [{wanted}], not {list(tensor.shape)}.")
+        self.sizes.update(zip(axes, tensor.shape, strict=True))
+
+
+def is_lognormal(approximation: str) -> bool:
+    if approximation not in ("taylor", "lognormal"):
+        raise InputError(f"approximation must be 'taylor' or 'lognormal', not {approximation!r}.")
+    return approximation == "lognormal"
+
+
+def check_ids(name: str, ids: Tensor, count: int) -> None:
+    """Reads values, so it is skipped while torch.compile traces. The native ops call it when they run."""
+    if ids.numel() and not torch.compiler.is_compiling():
+        low, high = (int(bound) for bound in torch.aminmax(ids))
+        if low < 0 or high >= count:
+            raise InputError(f"{name} must be from 0 to {count - 1}, but holds {low if low < 0 else high}.")
+
+
+def check_ragged(offsets_name: str, offsets: Tensor, name: str, ids: Tensor, count: int) -> None:
+    """Ragged rows of ids below `count`."""
+    if torch.compiler.is_compiling():
+        return
+    if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(ids) or (offsets.diff() < 0).any():
+        raise InputError(f"{offsets_name} must rise from 0 to {len(ids)}, the length of {name}.")
+    check_ids(name, ids, count)
