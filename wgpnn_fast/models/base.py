@@ -92,4 +92,6 @@ class Model(nn.Module):
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this model's device; real numbers take the parameters' precision."""
         like = next(self.parameters())
-        return torch.as_tensor(array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device)
+        return torch.as_tensor(
+            array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device
+        )

@@ -1,0 +1,110 @@
+"""WGP-NN as published: a dense head gives every object its pseudo-points."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from wgpnn_fast.data.arrays import Floats
+from wgpnn_fast.data.events import Events
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Batch, Queries
+from wgpnn_fast.data.windows import Windows
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.models.encoder import HistoryEncoder
+from wgpnn_fast.ops.head import head_loss, head_posterior
+from wgpnn_fast.ops.sharding import Shard
+from wgpnn_fast.settings import Settings
+
+# The regulariser's integral over time is estimated at one random time in [0, 3] for each query.
+_PENALTY_SPAN = 3.0
+# The head is drawn in blocks of objects, so that a rank can draw its share alone.
+_BLOCK = 1024
+
+
+class PaperInputs(NamedTuple):
+    queries: Queries
+    windows: Windows
+    query_time: Floats  # [B]
+
+
+class PaperModel(Model):
+    """History window → GRU state → three dense layers H → N·E for τ, y and w (equations 7 to 9)."""
+
+    sharded_parameters = {"head_weight": 2, "head_bias": 2}
+
+    def __init__(self, settings: Settings, shape: Shape) -> None:
+        super().__init__(settings, shape)
+        if settings.sampled_objects or not settings.gp:
+            raise InputError("sampled_objects and gp are settings of the evidence model, not the paper's.")
+        self.entities = nn.Parameter(torch.empty(len(shape.entities), settings.dim))
+        self.relations = nn.Parameter(torch.empty(2 * shape.relation_count, settings.dim))
+        for table in (self.entities, self.relations):
+            nn.init.xavier_uniform_(table, gain=math.sqrt(2))
+        self.encoder = HistoryEncoder(settings.dim, settings.backend)
+        self.shard = Shard.current(len(shape.entities))
+        self.head_weight = nn.Parameter(self._draw_head())  # [3, N, E, H]
+        self.head_bias = nn.Parameter(torch.zeros(self.head_weight.shape[:3]))
+        nn.init.constant_(self.head_bias[1], 0.5)  # y's ReLU starts alive
+        self.gamma = nn.Parameter(torch.ones(()))
+
+    @classmethod
+    def default_settings(cls, events: Events) -> dict[str, Any]:
+        return {"dim": 200, "history": 6, "batch_size": 600, "epochs": 20, "approximation": "taylor"}
+
+    def gather(self, history: History, queries: Queries) -> PaperInputs:
+        windows = history.windows(queries, self.settings.history)
+        has_history = np.diff(windows.offsets).reshape(windows.steps.shape)[:, -1] > 0
+        since = queries.time - np.where(has_history, windows.steps[:, -1], self.shape.first_step)
+        query_time = 2 * np.log1p(np.maximum(since, 0)) / math.log1p(self.shape.training_span)
+        return PaperInputs(queries, windows, query_time)
+
+    def forward(self, inputs: PaperInputs) -> tuple[Tensor, Tensor]:
+        mean, variance = head_posterior(
+            *self._head_arguments(inputs), self.gamma, backend=self.settings.backend
+        )
+        return self._all_objects(mean), self._all_objects(variance)
+
+    def loss(self, inputs: PaperInputs, batch: Batch) -> Tensor:
+        penalty_time = np.random.default_rng(batch.seed).uniform(0, _PENALTY_SPAN, batch.size)[batch.rows]
+        return head_loss(
+            *self._head_arguments(inputs),
+            self.tensor(penalty_time),
+            self.gamma,
+            self.tensor(batch.targets.offsets),
+            self.tensor(batch.targets.objects),
+            approximation=self.settings.approximation,
+            shard=self.shard,
+            backend=self.settings.backend,
+        )
+
+    def _head_arguments(self, inputs: PaperInputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        subject = self.entities.index_select(0, self.tensor(inputs.queries.subject))
+        relation = self.relations.index_select(0, self.tensor(inputs.queries.relation))
+        state = self.encoder(torch.cat((subject, relation), dim=1), self.entities, inputs.windows)
+        return state, self.head_weight, self.head_bias, self.tensor(inputs.query_time)
+
+    def _all_objects(self, own: Tensor) -> Tensor:
+        """[B, E] from each rank's columns. A sum, because gloo cannot gather uneven shares."""
+        if self.shard.ranks == 1:
+            return own
+        whole = nn.functional.pad(own, (self.shard.start, self.shard.total - self.shard.stop))
+        dist.all_reduce(whole)
+        return whole
+
+    def _draw_head(self) -> Tensor:
+        """This rank's weights, as `nn.Linear` draws them, and the same for any number of ranks."""
+        points, dim, start, stop = self.settings.points, self.settings.dim, self.shard.start, self.shard.stop
+        weight = torch.empty(3, points, stop - start, dim)
+        seed = int(torch.randint(2**31, (), device="cpu"))
+        for first in range(start - start % _BLOCK, stop, _BLOCK):
+            generator = torch.Generator().manual_seed(seed + first)
+            block = torch.empty(min(_BLOCK, self.shard.total - first), 3, points, dim, device="cpu")
+            block = block.uniform_(-(dim**-0.5), dim**-0.5, generator=generator).permute(1, 2, 0, 3)
+            low, high = max(first, start), min(first + _BLOCK, stop)
+            weight[:, :, low - start : high - start] = block[:, :, low - first : high - first]
+        return weight
