@@ -1,0 +1,29 @@
+"""A model without weights, so that calibration and evaluation can be tested without training."""
+
+import numpy as np
+import torch
+
+from wgpnn_fast.data.history import History
+from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.settings import Settings
+
+
+class CountingModel(Model):
+    """Logits are `sharpness` times the log of smoothed past counts, so unseen objects tie."""
+
+    def __init__(self, events, sharpness=1.0):
+        super().__init__(Settings(model="counting"), Shape.of(events))
+        self.sharpness = sharpness
+
+    def gather(self, history, queries):
+        counts = np.full((len(queries), history.entity_count), 1 / history.entity_count)
+        rows, objects = np.indices(counts.shape).reshape(2, -1)
+        return counts + history.triple_counts(queries, rows, objects)[:, -2].reshape(counts.shape)
+
+    def forward(self, counts):
+        mean = self.sharpness * torch.from_numpy(counts).float().log()
+        return mean, torch.full_like(mean, 0.1)
+
+
+def counting_run(events, sharpness=1.0):
+    return CountingModel(events, sharpness), History(events)

@@ -1,0 +1,1 @@
+"""Ranks, metrics, the recency baseline and the report."""

@@ -1,0 +1,109 @@
+"""The recency baseline: the combined recurrency baseline of Gastinger et al. (2024).
+
+    score(o) = α · ψ(o) + (1 − α) · ξ(o)
+
+ψ sums 2^(−λ · age) over the past (s, p, o), as a share of that sum over all past steps. ξ is o's share
+of all past (·, p, ·). Each relation and direction takes the λ, and then the α, that do best on
+validation data.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numba import njit
+
+from wgpnn_fast.data.arrays import Floats, Ints, rows_of
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries, Targets
+from wgpnn_fast.data.timeline import Timeline, events_before, find_series
+from wgpnn_fast.evaluation.protocol import Protocol
+from wgpnn_fast.evaluation.ranks import Ranks, rank_metrics, rank_row
+from wgpnn_fast.uncertainty.sampling import sample_validation
+
+DECAY_RATES = np.array([0.0, 0.005, 0.02, 0.05, 0.1, 0.5, 1.0])  # λ
+RECENCY_WEIGHTS = np.array([0.99999, 0.999, 0.99, 0.9, 0.5, 0.01, 0.0001])  # α
+MOST_QUERIES = 20_000
+MOST_SCORES = 3e8
+
+
+def baseline_metrics(
+    history: History, *, split: str = "test", steps: str = "single", filter: str = "time"
+) -> dict[str, float]:
+    """The baseline's MRR and Hits@k."""
+    protocol = Protocol(split, steps, filter)
+    return rank_metrics(getattr(baseline_ranks(history, *protocol.ask(history), protocol), filter))
+
+
+def baseline_ranks(history: History, queries: Queries, targets: Targets, protocol: Protocol) -> Ranks:
+    """The baseline's ranks, with λ and α chosen on the validation split under the same kind of steps."""
+    valid, answers = sample_validation(history, MOST_QUERIES, MOST_SCORES)
+    valid = replace(protocol, split="valid").limit_history(history, valid)
+    relations = valid.relation[rows_of(answers.offsets)]
+    count = 2 * history.relation_count
+
+    def best(choices: list[tuple[Floats | float, Floats | float]]) -> Ints:
+        """For each relation, the choice with the best MRR; the best overall settles ties."""
+        ranks = (recency_ranks(history, valid, answers, *choice).time for choice in choices)
+        sums = np.array([np.bincount(relations, 1 / rank, count) for rank in ranks])
+        return np.argmax(sums + 1e-9 * sums.sum(axis=1, keepdims=True), axis=0)
+
+    rates = DECAY_RATES[best([(rate, RECENCY_WEIGHTS[0]) for rate in DECAY_RATES])]
+    weights = RECENCY_WEIGHTS[best([(rates, weight) for weight in RECENCY_WEIGHTS])]
+    return recency_ranks(history, queries, targets, rates, weights)
+
+
+def recency_ranks(
+    history: History, queries: Queries, targets: Targets, rates: Floats | float, weights: Floats | float
+) -> Ranks:
+    """Ranks at the given λ and α < 1: one value, or one for each of the 2R relations."""
+    history.check(queries)
+    rate, weight = (
+        np.broadcast_to(x, 2 * history.relation_count)[queries.relation] for x in (rates, weights)
+    )
+    span = np.maximum(queries.cutoff - history.events.facts[0, 3], 1)
+    slope = np.maximum(rate, 1e-12) * -np.log(2)
+    all_steps = np.expm1(slope * span) / np.expm1(slope)  # Σ 2^(−λ · age) over age < span
+    order = np.lexsort((queries.cutoff, queries.relation))
+    keys = queries.subject, queries.relation, queries.cutoff
+    scoring = rate, weight / (1 - weight) / all_steps, history.entity_count
+    answers = targets.offsets, targets.objects
+    return Ranks(*_sweep(history.pairs, history.relations, order, keys, answers, *scoring))
+
+
+@njit(nogil=True, cache=True)
+def _sweep(
+    pairs: Timeline,
+    by_relation: Timeline,
+    order: Ints,
+    keys: tuple[Ints, Ints, Ints],
+    answers: tuple[Ints, Ints],
+    rates: Floats,
+    boosts: Floats,
+    entity_count: int,
+) -> tuple[Floats, Floats]:
+    """Walks each relation's queries in order of cut-off. Scores are in units of one (·, p, o) event."""
+    subjects, relations, cutoffs = keys
+    offsets, objects = answers
+    filtered, raw = np.empty(len(objects)), np.empty(len(objects))
+    counts, scores = np.zeros(entity_count), np.zeros(entity_count)
+    relation = counted = -1
+    for row in order:
+        start, stop = events_before(by_relation, find_series(by_relation, relations[row], 0), cutoffs[row])
+        if relations[row] != relation:
+            relation, counted = relations[row], start
+            counts[:] = scores[:] = 0
+        for seen in by_relation.values[counted:stop]:
+            counts[seen] += 1
+            scores[seen] += 1
+        counted = stop
+        boost = boosts[row] * (stop - start)
+
+        start, stop = events_before(pairs, find_series(pairs, subjects[row], relation), cutoffs[row])
+        for event in range(start, stop):
+            age = cutoffs[row] - 1 - pairs.steps[event]
+            scores[pairs.values[event]] += boost * np.exp2(-min(rates[row] * age, 200))
+        facts = slice(offsets[row], offsets[row + 1])
+        filtered[facts], raw[facts] = rank_row(scores, objects[facts])
+        for seen in pairs.values[start:stop]:
+            scores[seen] = counts[seen]
+    return filtered, raw

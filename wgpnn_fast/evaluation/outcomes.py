@@ -1,0 +1,93 @@
+"""One tiled pass of a calibrated model over queries, kept as a few numbers for each fact."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from wgpnn_fast.data.arrays import Floats, Ints, rows_of
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries, Targets
+from wgpnn_fast.evaluation.metrics import auroc, calibration_error, risk_coverage_area
+from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
+from wgpnn_fast.models.base import Model
+from wgpnn_fast.uncertainty.calibration import Calibration
+from wgpnn_fast.uncertainty.outlook import Outlook
+from wgpnn_fast.uncertainty.scores import LARGEST_GAP
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Each array has a row for each fact."""
+
+    time_rank: Floats
+    raw_rank: Floats
+    log_probability: Floats  # of the true answer
+    confidence: Floats  # the top probability
+    correct: Floats  # 1 where the top answer is the true one
+    gp_variance: Floats  # of the top answer, unscaled
+    in_set: Floats
+    set_size: Ints
+    leaders: Ints  # [facts, K] the query's best objects,
+    leader_probability: Floats  # their probabilities
+    leader_variance: Floats  # and their calibrated variances
+
+    def __getitem__(self, facts: Ints) -> "Outcomes":
+        return Outcomes(*(getattr(self, field.name)[facts] for field in fields(self)))
+
+    def ranks(self, filter: str) -> Floats:
+        return self.time_rank if filter == "time" else self.raw_rank
+
+    def metrics(self, filter: str) -> dict[str, Any]:
+        covered = int(self.in_set.sum())
+        return {
+            "facts": len(self.correct),
+            **rank_metrics(self.ranks(filter)),
+            "log_loss": -float(self.log_probability.mean()),
+            "ece": calibration_error(self.confidence, self.correct),
+            "aurc": risk_coverage_area(self.confidence, self.correct),
+            "set_coverage": covered / len(self.correct),
+            "set_size": float(self.set_size.mean()),
+            # The fixed number of answers that would hold as many facts as the sets do.
+            "top_k_size": int(np.ceil(np.sort(self.raw_rank)[max(covered - 1, 0)])),
+            "auroc_probability": auroc(self.confidence, self.correct),
+            "auroc_variance": auroc(-self.gp_variance, self.correct),
+        }
+
+
+def measure_outcomes(
+    model: Model,
+    history: History,
+    calibration: Calibration,
+    queries: Queries,
+    targets: Targets,
+    coverage: float,
+) -> Outcomes:
+    outlooks = calibration.predict(model, history, queries)
+    tiles = [_measure_tile(outlook, targets[rows], coverage) for rows, outlook in outlooks]
+    return Outcomes(
+        *(np.concatenate([getattr(tile, field.name) for tile in tiles]) for field in fields(Outcomes))
+    )
+
+
+def _measure_tile(outlook: Outlook, targets: Targets, coverage: float) -> Outcomes:
+    rows, leaders = rows_of(targets.offsets), outlook.leaders
+    best = leaders[rows, 0]
+    members = outlook.set_members(coverage)
+    leader_rows = np.repeat(np.arange(len(leaders)), leaders.shape[1])
+    probability, variance = outlook.probability_and_variance(leader_rows, leaders.ravel())
+    return Outcomes(
+        *rank_answers(outlook.logits, targets),
+        log_probability=np.maximum(outlook.log_probability[rows, targets.objects], -LARGEST_GAP).astype(
+            float
+        ),
+        confidence=outlook.confidence[rows],
+        correct=(best == targets.objects).astype(float),
+        gp_variance=outlook.gp_variance[rows, best],
+        in_set=members[rows, targets.objects],
+        # Row by row, NumPy counts with vector instructions.
+        set_size=np.array([np.count_nonzero(row) for row in members])[rows],
+        leaders=leaders[rows],
+        leader_probability=probability.reshape(leaders.shape)[rows],
+        leader_variance=variance.reshape(leaders.shape)[rows],
+    )

@@ -1,0 +1,1 @@
+"""Calibrated probabilities, bands, answer sets and abstention, for any model."""

@@ -1,0 +1,103 @@
+"""The variance of an object's logit: the GP's own, scaled until it explains the pair's next events.
+
+    variance = counting variance · exp(network(evidence)) · (σ² + floor)^κ · (1 + horizon)^λ
+
+The counting variance is that of log-odds estimated from the pair's events alone. It carries the fit
+where validation says little, as for pairs that are too thin to repeat. κ and λ are positive, so the
+variance follows the GP's shape over time and grows with the horizon.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.uncertainty.features import TOTAL, count_features
+from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, VARIANCE_GRID, tabulate_log_loss
+from wgpnn_fast.uncertainty.network import Network, fit_network
+
+# Lets a model that has no variance of its own be calibrated too.
+GP_FLOOR = 0.1
+# The least and the most that κ and λ can be.
+LEAST_POWERS = (0.1, 0.03)
+MOST_POWERS = (1.0, 0.5)
+# Without a fit, bands allow for this much error in the logit on top of twice the counting variance.
+UNFITTED_VARIANCE = 2.5
+DECAY = 10.0
+
+
+class Evidence(NamedTuple):
+    """What the variance of n (query, object) pairs depends on."""
+
+    features: Floats  # [n, F]
+    counting_variance: Floats  # [n]
+    growth: Floats  # [n, 2]: log(σ² + floor) and log(1 + horizon)
+
+
+def gather_evidence(
+    history: History, queries: Queries, rows: Ints, objects: Ints, probability: Floats, gp_variance: Floats
+) -> Evidence:
+    pair = history.pair_counts(queries[rows])
+    triple = history.triple_counts(queries, rows, objects)
+    link = history.link_counts(queries, rows, objects)
+    share = np.clip(probability, 1e-6, 1 - 1e-6)
+    features = np.column_stack((*map(count_features, (pair, triple, link)), np.log(share / (1 - share))))
+    hits, misses = triple[:, TOTAL], pair[:, TOTAL] - triple[:, TOTAL]
+    growth = np.column_stack((np.log(gp_variance + GP_FLOOR), np.log1p(queries.horizon[rows])))
+    return Evidence(features.astype(np.float32), 1 / (hits + 0.5) + 1 / (misses + 0.5), growth)
+
+
+@dataclass(frozen=True)
+class Amplitude:
+    network: Network
+    powers: Tensor  # κ and λ, before they are squeezed into their ranges
+
+    def variance(self, evidence: Evidence) -> Floats:
+        return _variance(self.network(evidence.features), self.powers, evidence).numpy()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"network": self.network.to_dict(), "powers": self.powers.tolist()}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(Network.from_dict(stored["network"]), torch.tensor(stored["powers"], dtype=torch.float32))
+
+
+def unfitted_variance(evidence: Evidence) -> Floats:
+    """A variance that errs on the wide side."""
+    variance = (UNFITTED_VARIANCE + 2 * evidence.counting_variance) * np.exp(0.2 * evidence.growth[:, 1])
+    return _capped(variance)
+
+
+def fit_amplitude(evidence: Evidence, probability: Floats, hits: Ints, draws: Ints) -> Amplitude:
+    """Maximum likelihood of the hits, whose likelihood is tabulated once and then interpolated."""
+    table = torch.from_numpy(tabulate_log_loss(probability, hits, draws))
+    # A slice is drawn again for each of the queries before it; the weights count it about once.
+    weights = torch.from_numpy(1 / draws)
+    powers = torch.zeros(2, dtype=torch.float32)
+    last = len(VARIANCE_GRID) - 1
+
+    def loss(output: Tensor) -> Tensor:
+        steps = (_variance(output, powers, evidence) / VARIANCE_GRID[0]).log()
+        position = (steps / np.log(VARIANCE_GRID[1] / VARIANCE_GRID[0])).clamp(0, last)
+        cell = position.detach().long().clamp(max=last - 1)[:, None]
+        below, above = table.gather(1, cell)[:, 0], table.gather(1, cell + 1)[:, 0]
+        return weights @ torch.lerp(below, above, position - cell[:, 0])
+
+    return Amplitude(fit_network(evidence.features, loss, float(weights.sum()), DECAY, [powers]), powers)
+
+
+def _variance(output: Tensor, powers: Tensor, evidence: Evidence) -> Tensor:
+    least, most = (torch.tensor(bounds, dtype=torch.float64) for bounds in (LEAST_POWERS, MOST_POWERS))
+    growth = torch.from_numpy(evidence.growth) @ torch.lerp(least, most, powers.double().sigmoid())
+    return _capped(torch.from_numpy(evidence.counting_variance) * (output + growth).clamp(-30, 30).exp())
+
+
+def _capped(variance: Any) -> Any:
+    """Rises with `variance`, and stays below the largest."""
+    return variance / (1 + variance / LARGEST_VARIANCE)

@@ -1,0 +1,76 @@
+"""The calibrated forecast of a tile of queries."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.uncertainty.amplitude import Amplitude, gather_evidence, unfitted_variance
+from wgpnn_fast.uncertainty.answer_sets import Quantiles, surprise_limits
+from wgpnn_fast.uncertainty.logit_normal import band
+from wgpnn_fast.uncertainty.scores import check_scores
+
+
+class Bands(NamedTuple):
+    """`low` and `high` bound a central 90% band for the true share; `variance` is that of its logit."""
+
+    probability: Floats
+    variance: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Outlook:
+    history: History
+    queries: Queries
+    logits: Floats  # [B, E] the model's means: in the probabilities' order, without their rounding ties
+    gp_variance: Floats  # [B, E] the model's own, unscaled
+    log_probability: Floats  # [B, E]
+    leaders: Ints  # [B, K] the best few objects, best first
+    amplitude: Amplitude | None
+    quantiles: list[Quantiles]
+
+    @cached_property
+    def probability(self) -> Floats:
+        """[B, E]; each row sums to one."""
+        return np.exp(self.log_probability, dtype=np.float64)
+
+    @cached_property
+    def confidence(self) -> Floats:
+        """[B]: the top probability."""
+        return np.exp(
+            self.log_probability[np.arange(len(self.queries)), self.leaders[:, 0]], dtype=np.float64
+        )
+
+    def bands(self, rows: Ints, objects: Ints) -> Bands:
+        """The bands of object `objects[i]` in query `rows[i]`."""
+        probability, variance = self.probability_and_variance(rows, objects)
+        return Bands(probability, variance, *band(probability, variance))
+
+    def probability_and_variance(self, rows: Ints, objects: Ints) -> tuple[Floats, Floats]:
+        rows, objects = np.asarray(rows, np.int64), np.asarray(objects, np.int64)
+        probability = np.exp(self.log_probability[rows, objects], dtype=np.float64)
+        gp_variance = self.gp_variance[rows, objects]
+        check_scores(gp_variance[:, None])
+        evidence = gather_evidence(self.history, self.queries, rows, objects, probability, gp_variance)
+        return probability, self.amplitude.variance(evidence) if self.amplitude else unfitted_variance(
+            evidence
+        )
+
+    def answer_set(self, row: int, coverage: float) -> Ints:
+        """The objects of one query's conformal set, best first."""
+        members = np.flatnonzero(self.set_members(coverage, [row])[0])
+        return members[np.argsort(-self.logits[row, members], kind="stable")]
+
+    def set_members(self, coverage: float, rows: slice | list[int] = slice(None)) -> NDArray[np.bool_]:
+        """[rows, E]: whether each object is in its query's conformal set."""
+        limits = surprise_limits(self.quantiles, self.queries.horizon[rows], coverage)
+        members = self.log_probability[rows] >= -limits[:, None].astype(self.log_probability.dtype)
+        members[np.arange(len(members)), self.leaders[rows, 0]] = True
+        return members

@@ -1,0 +1,63 @@
+"""A temperature for each query. It scales all of a query's logits alike, so no rank changes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.uncertainty.features import count_features
+from wgpnn_fast.uncertainty.network import Network, fit_network
+from wgpnn_fast.uncertainty.scores import LEADERS, Digest
+
+# The log of a temperature stays within this of 0.
+LOG_RANGE = 1.5
+# The fit is judged on whether the top answer is right, and with this weight on the whole log-loss.
+LOG_LOSS_WEIGHT = 0.25
+DECAY = 30.0
+
+
+def query_features(history: History, queries: Queries, digest: Digest) -> Floats:
+    """[B, F]: the horizon, how the scores fall off, and the past of the pair and of its best object."""
+    gaps = np.pad(digest.leader_gaps, ((0, 0), (0, LEADERS - digest.leaders.shape[1])), mode="edge")
+    odds = log_odds_against_best(digest, torch.ones(len(queries))).numpy()
+    return np.column_stack(
+        (
+            np.log1p(queries.horizon),
+            np.arcsinh(odds),
+            np.log1p(gaps[:, 1:]),
+            count_features(history.pair_counts(queries)),
+            count_features(history.triple_counts(queries, np.arange(len(queries)), digest.leaders[:, 0])),
+        )
+    ).astype(np.float32)
+
+
+def sharpness(output: Tensor) -> Tensor:
+    """1 / temperature from the network's output."""
+    return torch.exp(LOG_RANGE * torch.tanh(output / LOG_RANGE))
+
+
+def log_odds_against_best(digest: Digest, sharpness: Tensor) -> Tensor:
+    """[B]: log((1 − p) / p) for the top probability p."""
+    # The clamp avoids denormals, and odds of 0.
+    terms = (-sharpness[:, None] * torch.from_numpy(digest.bin_gaps)).clamp(min=-50).exp()
+    return ((torch.from_numpy(digest.bin_sizes) * terms).sum(dim=1) + 1e-12).log()
+
+
+def fit_temperature(features: Floats, digest: Digest, rows: Ints, gaps: Floats, correct: Floats) -> Network:
+    """Fits to facts: each one's query, its gap to the best score, and whether it was the top answer."""
+    facts, hits, total_gap = (
+        torch.from_numpy(np.bincount(rows, weights, len(features))).float()
+        # An answer that the model rules out says nothing about its temperature.
+        for weights in (None, correct, np.minimum(gaps, 50))
+    )
+
+    def loss(output: Tensor) -> Tensor:
+        scale = sharpness(output)
+        odds = log_odds_against_best(digest, scale)
+        surprise = facts * torch.nn.functional.softplus(odds)  # −log p for each fact
+        top_loss, log_loss = surprise - (facts - hits) * odds, surprise + scale * total_gap
+        return (top_loss + LOG_LOSS_WEIGHT * log_loss).sum()
+
+    return fit_network(features, loss, len(rows), DECAY)
