@@ -1,0 +1,81 @@
+"""The `wgpnn` command. A command imports the library inside its `run`, so that `--help` is instant."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from wgpnn_fast import __version__
+from wgpnn_fast.cli import demo, evaluate, forecast, info, inspect, refit, search, train, update
+from wgpnn_fast.cli.output import say
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.runs.errors import RunError, Unfinished
+
+COMMANDS = (demo, inspect, train, evaluate, forecast, update, refit, search, info)
+USER_MISTAKE = 2
+_CLOSED_PIPE = 141  # 128 + SIGPIPE
+_PATH_MISTAKES = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    # An abbreviated flag that works today would break when a later one shares its prefix.
+    parser = argparse.ArgumentParser(
+        prog="wgpnn",
+        description="Forecasts events in temporal knowledge graphs, and says how sure it is.",
+        epilog="wgpnn COMMAND --help lists a command's flags.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"wgpnn-fast {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in COMMANDS:
+        name, summary = module.__name__.rpartition(".")[2], module.SUMMARY
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.set_defaults(command=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
+    try:
+        status = _run(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE
+    except InputError as error:
+        return _fail(f"wgpnn: {error}", USER_MISTAKE)
+    except (RunError, Unfinished) as error:
+        return _fail(f"wgpnn: {error}", error.exit_status)
+    except OSError as error:
+        return _fail(f"wgpnn: {error}", USER_MISTAKE if isinstance(error, _PATH_MISTAKES) else 1)
+    except ImportError as error:
+        return _fail(f"wgpnn: {error}", 1)
+    except MemoryError:
+        return _fail("wgpnn: There is not enough memory.", 1)
+    except KeyboardInterrupt:
+        return _fail("wgpnn: Interrupted.", 128 + signal.SIGINT)
+    return status
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        arguments = build_parser().parse_args(argv)
+    except SystemExit as stop:  # argparse has printed the help, or the mistake
+        return int(stop.code or 0)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        arguments.command(arguments)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    say(*message.split("\n"))
+    return status

@@ -1,0 +1,102 @@
+"""`wgpnn demo`."""
+
+import tempfile
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wgpnn_fast.cli import flags, forecast
+from wgpnn_fast.cli.output import labelled, say, show
+from wgpnn_fast.forecasting.outputs import PLOT_SUFFIXES, check_output
+
+if TYPE_CHECKING:
+    from wgpnn_fast.data.synthetic import Generated
+    from wgpnn_fast.runs.run import Run
+
+SUMMARY = "train, evaluate and forecast on generated events whose true probabilities are known"
+WORLD: dict[str, Any] = {
+    "entities": 96,
+    "relations": 4,
+    "pairs": 300,
+    "steps": 365,
+    "rates": (0.03, 0.8),
+    "drift": 1.5,
+}
+PLOTTED_STEPS = 30
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="RUN", help="keep the run in this new folder")
+    parser.add_argument("--plot", metavar="FILE", help="draw the next month's forecast as .png, .svg or .pdf")
+    flags.add_computing(parser)
+
+
+def run(arguments: Namespace) -> None:
+    settings, _ = flags.given(arguments)
+    if arguments.plot is not None:
+        check_output(arguments.plot, PLOT_SUFFIXES)
+    from wgpnn_fast.data.synthetic import generate
+    from wgpnn_fast.evaluation.evaluate import evaluate
+    from wgpnn_fast.forecasting.truth import compare_with_truth
+    from wgpnn_fast.runs.run import open_run
+    from wgpnn_fast.training.train import train_run
+
+    world = generate(**WORLD)
+    say(f"Training on {len(world.events):,} generated shipments between {len(world.events.entities)} ports.")
+    with tempfile.TemporaryDirectory() as folder:
+        out = arguments.out or Path(folder, "run")
+        train_run(world.events, out, settings)
+        trained = open_run(out, device=settings.get("device"))
+    result = {
+        "evaluation": evaluate(trained.model, trained.history, trained.calibration).metrics,
+        "truth": compare_with_truth(trained, world),
+        "forecast": _forecast_busiest_pair(trained, world, arguments.plot),
+    }
+    show(arguments, result, _describe)
+
+
+def _forecast_busiest_pair(trained: "Run", world: "Generated", plot: str | None) -> dict[str, Any]:
+    from wgpnn_fast.forecasting.answers import Selection, answer
+    from wgpnn_fast.forecasting.questions import Question
+
+    subject, relation = world.pairs[world.rates.argmax()].tolist()
+    step = int(world.events.facts[-1, 3]) + 1
+    questions = [Question(subject, relation, step, step + ahead, step) for ahead in (0, PLOTTED_STEPS - 1)]
+    tomorrow, month = answer(trained, questions, Selection(top=4))
+    if plot is not None:
+        from wgpnn_fast.forecasting.plot import write_plot
+
+        write_plot(month, plot)
+    truth = dict(
+        zip(world.events.entities, world.probabilities(subject, relation, step).tolist(), strict=True)
+    )
+    for candidate in tomorrow.candidates:
+        candidate["true_probability"] = truth[candidate["entity"]]
+    return tomorrow.to_json()
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    metrics, truth = result["evaluation"], result["truth"]
+    yield f"Measured on: {metrics['protocol']['text']}"
+    yield from labelled(
+        {
+            "  MRR of the model": f"{metrics['mrr']:.3f}",
+            "  MRR of the recency baseline": f"{metrics['baseline']['mrr']:.3f}",
+            "  MRR of the true probabilities": f"{truth['mrr']:.3f}",
+            "  misplaced probability, the model": f"{truth['distance']:.1%}",
+            "  misplaced probability, past shares": f"{truth['distance_of_past_shares']:.1%}",
+            "  90% bands that hold the true share": f"{truth['band_coverage']:.1%}",
+            "  90% sets that hold the true answer": f"{metrics['set_coverage']:.1%}",
+        }
+    )
+    yield ""
+    yield from forecast.describe(result["forecast"])
+    candidates = result["forecast"]["candidates"]
+    yield (
+        "The truth: "
+        + ", ".join(f"{answer['entity']} {answer['true_probability']:.3f}" for answer in candidates)
+        + "."
+    )
+    yield ""
+    yield "With a table of your own, start with: wgpnn inspect events.csv"

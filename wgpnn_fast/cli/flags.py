@@ -1,0 +1,137 @@
+"""Flags that several commands share. Those of the settings and of reading come from their dataclasses."""
+
+import argparse
+import math
+import tomllib
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wgpnn_fast.data.read_options import ReadOptions
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.settings import Settings
+
+if TYPE_CHECKING:
+    from wgpnn_fast.data.events import Events
+    from wgpnn_fast.runs.run import Run
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_WHERE = ("backend", "device", "threads")
+
+
+def add_data(parser: ArgumentParser, *, optional: bool = False) -> None:
+    text = "tables of events, a folder in the benchmark layout, or a benchmark's name"
+    parser.add_argument("data", metavar="DATA", nargs="*" if optional else "+", help=text)
+    _add_fields(parser.add_argument_group("reading"), ReadOptions)
+
+
+def add_settings(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "settings", "Each model has its own defaults; wgpnn inspect shows them."
+    )
+    group.add_argument(
+        "--config", metavar="FILE", help="TOML file of settings and reading options; flags win"
+    )
+    _add_fields(group, Settings)
+
+
+def add_run(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run folder")
+    add_computing(parser)
+
+
+def add_computing(parser: ArgumentParser) -> None:
+    _add_fields(parser.add_argument_group("where to compute"), Settings, only=_WHERE)
+
+
+def add_limits(parser: ArgumentParser) -> None:
+    text = "save and exit with status 75 after this time, such as 90 (seconds), 30m or 2h"
+    parser.add_argument("--max-time", metavar="TIME", type=duration, help=text)
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def add_target(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="RUN", required=True, help="the run folder to write")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="continue the run in --out, or start it")
+    existing.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    add_limits(parser)
+
+
+def target(arguments: Namespace) -> dict[str, Any]:
+    """What the flags of `add_target` ask of the trainer."""
+    return {name: getattr(arguments, name) for name in ("resume", "overwrite", "max_time")} | {
+        "progress": not arguments.quiet
+    }
+
+
+def given(arguments: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings and the reading options that the user set, in flags or in the config file."""
+    reading_names = {option.name for option in fields(ReadOptions)}
+    names = reading_names | {setting.name for setting in fields(Settings)}
+    values = _read_config(arguments.config) if getattr(arguments, "config", None) else {}
+    values |= {name: value for name, value in vars(arguments).items() if name in names}
+    reading = {name: values.pop(name) for name in reading_names & values.keys()}
+    # Refuses a bad setting before the data is read. A resumed run may have the backend that a device needs.
+    Settings.from_mapping({"backend": "torch"} | values)
+    return values, reading
+
+
+def source(arguments: Namespace) -> str | list[str]:
+    return arguments.data[0] if len(arguments.data) == 1 else arguments.data
+
+
+def read_data(arguments: Namespace, reading: dict[str, Any]) -> "Events":
+    from wgpnn_fast.data.reading.read import read_events
+
+    return read_events(source(arguments), **reading)
+
+
+def open_given_run(arguments: Namespace) -> "Run":
+    settings, _ = given(arguments)
+    from wgpnn_fast.runs.run import open_run
+    from wgpnn_fast.training.threads import use_threads
+
+    use_threads(settings.get("threads", 0))
+    return open_run(arguments.run, backend=settings.get("backend"), device=settings.get("device"))
+
+
+def duration(text: str) -> float:
+    number, unit = (text[:-1], text[-1]) if text[-1:] in _SECONDS else (text, "s")
+    seconds = float(number) * _SECONDS[unit]
+    if not 0 < seconds < math.inf:
+        raise ValueError(text)
+    return seconds
+
+
+def _add_fields(group: Any, options: Any, only: Collection[str] | None = None) -> None:
+    """A flag for each field. One that is left out stays out of the namespace, so that defaults can differ."""
+    for option in fields(options):
+        if only is not None and option.name not in only:
+            continue
+        choices = option.metadata.get("choices") or None
+        if option.type is bool:
+            kind: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+        elif option.type in (int, float):
+            kind = {"type": option.type, "metavar": "N" if option.type is int else "X"}
+        else:
+            kind = {
+                "choices": choices,
+                "metavar": None if choices else option.name.rpartition("_")[2].upper(),
+            }
+        flag, text = "--" + option.name.replace("_", "-"), option.metadata["help"].replace("%", "%%")
+        group.add_argument(flag, default=argparse.SUPPRESS, help=text, **kind)
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(
+            f'{path} is not TOML in UTF-8, with lines such as model = "paper": {error}.'
+        ) from error
+    return {name.replace("-", "_"): value for name, value in values.items()}

@@ -1,0 +1,25 @@
+"""`wgpnn info`."""
+
+import platform
+from argparse import ArgumentParser, Namespace
+from importlib.metadata import version
+
+from wgpnn_fast import __version__
+from wgpnn_fast.cli.output import labelled, show
+
+SUMMARY = "show the versions, the instruction set in use and the threads"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It has no flags of its own."""
+
+
+def run(arguments: Namespace) -> None:
+    from wgpnn_fast.ops.native import instruction_set
+    from wgpnn_fast.training.threads import default_threads
+
+    result = {"version": __version__, "isa": instruction_set(), "threads": default_threads()}
+    result |= {"python": platform.python_version()} | {
+        name: version(name) for name in ("torch", "numba", "numpy")
+    }
+    show(arguments, result, labelled)

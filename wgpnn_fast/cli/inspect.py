@@ -1,0 +1,89 @@
+"""`wgpnn inspect`."""
+
+import textwrap
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from wgpnn_fast.cli import flags
+from wgpnn_fast.cli.output import labelled, show, table
+from wgpnn_fast.forecasting.text import counted, steps_text
+
+SUMMARY = "show how data is read and split, and the memory that training on it needs"
+EXAMPLES = 3
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_data(parser)
+    flags.add_settings(parser)
+
+
+def run(arguments: Namespace) -> None:
+    given, reading = flags.given(arguments)
+    events = flags.read_data(arguments, reading)
+    from wgpnn_fast.training.memory import estimate_memory, memory_limit
+    from wgpnn_fast.training.resolve import resolve_settings
+
+    settings = resolve_settings(events, given)
+    spread = events.facts[:: -(-len(events) // EXAMPLES)].tolist()
+    result = events.summary() | {
+        "examples": [
+            {
+                "subject": events.entities[s],
+                "relation": events.relations[p],
+                "object": events.entities[o],
+                "time": events.axis.label(step),
+            }
+            for s, p, o, step in spread
+        ],
+        "settings": asdict(settings),
+        "memory_bytes": estimate_memory(events, settings),
+        "memory_limit_bytes": memory_limit(),
+    }
+    show(arguments, result, _describe)
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    span = steps_text(result["steps"], result["time_unit"])
+    yield from labelled(
+        {
+            "rows": f"{result['rows']:,} read, {result['rejected']:,} rejected",
+            "events": f"{result['events']:,}, after merging {counted(result['duplicates'], 'duplicate')}",
+            "entities": f"{result['entities']:,}",
+            "relations": f"{result['relations']:,}",
+            "time": f"{result['first']} to {result['last']}, in {span}",
+        }
+    )
+    yield ""
+    columns = ("subject", "relation", "object", "time")
+    yield from table(
+        [columns, *([str(event[name]) for name in columns] for event in result["examples"])], "<<<<"
+    )
+    yield ""
+    parts = [
+        (
+            name,
+            f"{part['events']:,}",
+            *(str(part[end]) if part["events"] else "" for end in ("first", "last")),
+        )
+        for name, part in result["split"].items()
+    ]
+    yield from table([("split", "events", "first", "last"), *parts], "<><<")
+    if result["reading"]:
+        yield ""
+        yield "Read as if with these flags, which you can change:"
+        yield from labelled(
+            {f"  --{name.replace('_', '-')}": value for name, value in result["reading"].items()}
+        )
+    yield ""
+    yield from (f"Note: {note}" for note in result["notes"])
+    need, limit = result["memory_bytes"], result["memory_limit_bytes"]
+    yield f"Training needs about {need / 1e9:.1f} GB of memory, and may use {limit / 1e9:.1f} GB."
+    if need > limit:
+        yield "It will not fit. Lower --dim, --points or --batch-size."
+    yield from textwrap.wrap(
+        "Its settings: " + ", ".join(f"{name}={value}" for name, value in result["settings"].items()),
+        100,
+        break_on_hyphens=False,
+    )

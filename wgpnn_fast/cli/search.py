@@ -1,0 +1,35 @@
+"""`wgpnn search`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from wgpnn_fast.cli import flags
+from wgpnn_fast.cli.output import labelled, show
+
+SUMMARY = "search the paper's grid of settings on the validation split; a setting that you give stays fixed"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="the search's folder; a search there goes on"
+    )
+    parser.add_argument(
+        "--trials", metavar="N", type=int, help="stop after this many (default: the whole grid)"
+    )
+    flags.add_limits(parser)
+    flags.add_data(parser)
+    flags.add_settings(parser)
+
+
+def run(arguments: Namespace) -> None:
+    settings, reading = flags.given(arguments)
+    events = flags.read_data(arguments, reading)
+    from wgpnn_fast.training.search import search
+
+    limits = {"trials": arguments.trials, "max_time": arguments.max_time, "progress": not arguments.quiet}
+    show(arguments, search(events, arguments.out, settings, **limits), _describe)
+
+
+def _describe(result: dict[str, Any]) -> list[str]:
+    best = {"trials": len(result["trials"]), "best validation MRR": f"{result['best_mrr']:.4f}"}
+    return labelled(best | {"best run": result["best_run"]} | result["best_settings"])

@@ -1,0 +1,248 @@
+"""The Python interface: train a run, load it, and ask it by name and date."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wgpnn_fast.data.events import Events
+from wgpnn_fast.data.read_options import ReadOptions
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.forecasting.answers import Selection, answer, raw_scores
+from wgpnn_fast.forecasting.context import unfinished
+from wgpnn_fast.forecasting.forecast import Forecast, batch_table, distinct_warnings
+from wgpnn_fast.forecasting.outputs import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, replacing
+from wgpnn_fast.forecasting.questions import Interpreter
+from wgpnn_fast.forecasting.tables import write_table
+from wgpnn_fast.models.base import Model
+from wgpnn_fast.runs.run import Run, open_run
+
+
+class Forecaster:
+    """A trained run. Get one from `train` or `load`."""
+
+    def __init__(self, run: Run) -> None:
+        self._use(run)
+
+    def __repr__(self) -> str:
+        return f"<Forecaster of the {self._run.settings.model} model in {self._run.path}>"
+
+    @property
+    def entities(self) -> tuple[str, ...]:
+        """The entities' names. A name's position is its id, and its column in `score`."""
+        return self._run.events.entities
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        """The relations' names. A name's position is its id."""
+        return self._run.events.relations
+
+    def forecast(
+        self,
+        subject: Any = None,
+        relation: Any = None,
+        at: Any = None,
+        top: int | None = None,
+        *,
+        object: Any = None,
+        candidates: Iterable[Any] | None = None,
+        as_of: Any = None,
+        until: Any = None,
+        coverage: float | None = None,
+        min_probability: float | None = None,
+        plot: str | Path | None = None,
+    ) -> pd.DataFrame:
+        """The likeliest objects of (subject, relation, ?), or subjects of (?, relation, object), best first.
+
+        Only events before `at`, and before `as_of`, are used. The frame's `attrs` hold that cut-off, the
+        pair's activity, the warnings and, with `until`, the curves.
+        """
+        asked = {"subject": subject, "relation": relation, "object": object, "at": at}
+        question = self._interpreter.question(asked, until, as_of)
+        selection = Selection(top, self._interpreter.shortlist(candidates), coverage, min_probability)
+        (forecast,) = answer(self._run, [question], selection)
+        _warn([forecast])
+        if plot is not None:
+            from wgpnn_fast.forecasting.plot import write_plot
+
+            write_plot(forecast, plot)
+        return forecast.to_frame()
+
+    def forecast_many(
+        self,
+        queries: Any,
+        top: int | None = None,
+        *,
+        candidates: Iterable[Any] | None = None,
+        as_of: Any = None,
+        until: Any = None,
+        coverage: float | None = None,
+        min_probability: float | None = None,
+        out: str | Path | None = None,
+    ) -> pd.DataFrame:
+        """`forecast` for each row of a frame, a file or a list. A row of the result is one answer."""
+        if out is not None:
+            check_output(out, TABLE_SUFFIXES)
+        questions = self._interpreter.questions(queries, {}, until, as_of)
+        selection = Selection(top, self._interpreter.shortlist(candidates), coverage, min_probability)
+        forecasts = answer(self._run, questions, selection)
+        _warn(forecasts)
+        table = batch_table(forecasts)
+        if out is not None:
+            write_table(table, out)
+        return table
+
+    def score(self, queries: Any, candidates: Any = None, as_of: Any = None) -> NDArray[np.float32]:
+        """Raw scores [queries, entities or candidates], in the order of the probabilities.
+
+        `queries` are rows by name as in `forecast_many`, or an integer array of (entity id, relation id,
+        step), where a relation's id plus `len(relations)` asks for subjects. `candidates` are names or an
+        integer array of ids: one list for all queries, or one for each.
+        """
+        columns = None if candidates is None else self._interpreter.candidates(candidates)
+        return raw_scores(self._run, self._interpreter.queries(queries, as_of), columns)
+
+    def evaluate(
+        self,
+        split: str = "test",
+        steps: str = "single",
+        *,
+        filter: str = "time",
+        coverage: float = 0.9,
+        ranks: str | Path | None = None,
+        report: str | Path | None = None,
+    ) -> dict[str, Any]:
+        """The metrics of a split. `ranks` names a table for every rank, and `report` an HTML page."""
+        from wgpnn_fast.evaluation.evaluate import evaluate
+
+        for path, suffixes in ((ranks, TABLE_SUFFIXES), (report, REPORT_SUFFIXES)):
+            if path is not None:
+                check_output(path, suffixes)
+        run = self._run
+        evaluation = evaluate(
+            run.model,
+            run.history,
+            run.calibration,
+            split=split,
+            steps=steps,
+            filter=filter,
+            coverage=coverage,
+        )
+        evaluation.metrics["warnings"] += unfinished(run)
+        if ranks is not None:
+            write_table(evaluation.ranks(), ranks)
+        if report is not None:
+            from wgpnn_fast.evaluation.report import write_report
+
+            with replacing(report) as draft:
+                write_report(evaluation, draft)
+        return evaluation.metrics
+
+    def update(
+        self, events: Any, *, replace_from: Any = None, dry_run: bool = False, **reading: Any
+    ) -> dict[str, Any]:
+        """Add events to the run's history, on disk too. Returns what changed and the model's scores on them.
+
+        With `replace_from`, they replace the run's events from that time on. The weights stay as they are.
+        """
+        from wgpnn_fast.forecasting.updating import update_run
+
+        run, summary = update_run(self._run, events, replace_from, dry_run, reading)
+        self._use(run)
+        return summary
+
+    def refit(
+        self,
+        out: str | Path,
+        *,
+        tail: float = 0.05,
+        resume: bool = False,
+        overwrite: bool = False,
+        max_time: float | None = None,
+        progress: bool = True,
+        **settings: Any,
+    ) -> "Forecaster":
+        """Train afresh on all of the run's events but the last `tail` of them, which calibrate it."""
+        from wgpnn_fast.training.refit import refit_run
+
+        model = type(self._run.model)
+        refit_run(
+            self._run.path,
+            out,
+            settings,
+            tail=tail,
+            model_class=model,
+            resume=resume,
+            overwrite=overwrite,
+            max_time=max_time,
+            progress=progress,
+        )
+        return load(out, model=model, device=settings.get("device"))
+
+    def _use(self, run: Run) -> None:
+        self._run = run
+        self._interpreter = Interpreter(run.events)
+
+
+def load(
+    path: str | Path,
+    *,
+    model: type[Model] | None = None,
+    backend: str | None = None,
+    device: str | None = None,
+) -> Forecaster:
+    """Open a run folder. It holds no code, so a run of your own model needs that class as `model`."""
+    return Forecaster(open_run(Path(path).absolute(), model_class=model, backend=backend, device=device))
+
+
+def train(
+    events: Any,
+    out: str | Path,
+    *,
+    model: str | type[Model] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    max_time: float | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Forecaster:
+    """Train into the run folder `out`, and open it.
+
+    `events` is what `read_events` returns or takes; in that case `settings` may hold its options too. With
+    `resume` it may be None, for the run's own events. `model` is "evidence", "paper" or a `Model` subclass.
+    """
+    from wgpnn_fast.training.train import train_run
+
+    reading = {
+        option.name: settings.pop(option.name) for option in fields(ReadOptions) if option.name in settings
+    }
+    if isinstance(model, str):
+        settings["model"], model = model, None
+    if events is None or isinstance(events, Events):
+        if reading:
+            raise InputError(f"The events are read already, so {', '.join(reading)} can no longer apply.")
+    else:
+        from wgpnn_fast.data.reading.read import read_events
+
+        events = read_events(events, **reading)
+    train_run(
+        events,
+        out,
+        settings,
+        model_class=model,
+        resume=resume,
+        overwrite=overwrite,
+        max_time=max_time,
+        progress=progress,
+    )
+    return load(out, model=model, device=settings.get("device"))
+
+
+def _warn(forecasts: Sequence[Forecast]) -> None:
+    for sentence in distinct_warnings(forecasts):
+        warnings.warn(sentence, stacklevel=3)

@@ -1,0 +1,42 @@
+"""Holds a run's forecasts against the true probabilities, which only generated data has."""
+
+import numpy as np
+
+from wgpnn_fast.data.queries import ask_both_ways
+from wgpnn_fast.data.synthetic import Generated
+from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
+from wgpnn_fast.runs.run import Run
+
+
+def compare_with_truth(run: Run, world: Generated) -> dict[str, float]:
+    """Single-step figures over the test split's queries.
+
+    `mrr` is that of the true probabilities, the most that a model can expect. A distance is the total
+    variation from them: the share of the probability that is on the wrong entities. `band_coverage` is
+    that of each query's top answer.
+    """
+    history = run.history
+    queries, targets = ask_both_ways(run.events.part("test"), history.relation_count)
+    asked = list(
+        zip(queries.subject.tolist(), queries.relation.tolist(), queries.cutoff.tolist(), strict=True)
+    )
+    truth = np.array([world.probabilities(*query) for query in asked])
+    counts = 1e-9 + np.array(
+        [np.bincount(history.pair_events(*query)[1], minlength=history.entity_count) for query in asked]
+    )
+    forecast, held = np.empty_like(truth), np.empty(len(truth), bool)
+    for rows, outlook in run.calibration.predict(run.model, history, queries):
+        forecast[rows] = outlook.probability
+        places, best = np.arange(len(outlook.logits)), outlook.logits.argmax(axis=1)
+        bands, share = outlook.bands(places, best), truth[rows][places, best]
+        held[rows] = (bands.low <= share) & (share <= bands.high)
+
+    def distance(weights: np.ndarray) -> float:
+        return float(np.abs(weights / weights.sum(axis=1, keepdims=True) - truth).sum(axis=1).mean() / 2)
+
+    return {
+        "mrr": rank_metrics(rank_answers(truth, targets).time)["mrr"],
+        "distance": distance(forecast),
+        "distance_of_past_shares": distance(counts),
+        "band_coverage": float(held.mean()),
+    }

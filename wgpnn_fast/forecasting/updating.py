@@ -1,0 +1,44 @@
+"""Adds events to a run, after scoring the model on them."""
+
+from dataclasses import asdict
+from typing import Any
+
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.merging import Change, read_additions
+from wgpnn_fast.evaluation.evaluate import score_facts
+from wgpnn_fast.runs.run import Run, edit_run
+
+
+def update_run(
+    run: Run, source: Any, replace_from: Any, dry_run: bool, options: dict[str, Any]
+) -> tuple[Run, dict[str, Any]]:
+    """The run with the events added, and what changed. It starts from the folder as it is now."""
+    settings = run.settings
+    with edit_run(
+        run.path, model_class=type(run.model), backend=settings.backend, device=settings.device
+    ) as editor:
+        change = read_additions(editor.run.events, source, replace_from=replace_from, **options)
+        editor.run.check_names(change.events)
+        summary = _summarize(editor.run, change) | {"dry_run": dry_run}
+        if not dry_run and (len(change.added) or len(change.removed)):
+            editor.replace_events(change.events)
+        return editor.run, summary
+
+
+def _summarize(run: Run, change: Change) -> dict[str, Any]:
+    events = change.events
+    # Each new event is forecast from those before it, so this is the score that the user would have seen.
+    scores = (
+        score_facts(run.model, History(events), run.calibration, change.added) if len(change.added) else None
+    )
+    return {
+        "added": len(change.added),
+        "removed": len(change.removed),
+        "new_entities": list(change.new_entities),
+        "new_relations": list(change.new_relations),
+        "events": len(events.facts),
+        "last": events.axis.label(int(events.facts[-1, 3])),
+        "scores": scores,
+        "valid_mrr": run.manifest.progress.best_mrr,
+        "reading": asdict(change.report),
+    }
