@@ -84,7 +84,7 @@ def generate(
     random = np.random.default_rng(seed)
     pairs, partners = min(pairs, entities * relations), min(partners, entities - 1)
     keys = np.column_stack(np.divmod(random.choice(entities * relations, pairs, replace=False), relations))
-    pair_rates = np.exp(random.uniform(*np.log(rates), pairs))
+    pair_rates = np.exp(random.uniform(np.log(rates[0]), np.log(rates[1]), pairs))
     habits = Habits(
         _draw_partners(random, keys[:, 0], entities, partners),
         levels=np.log(random.exponential(size=(pairs, partners))),

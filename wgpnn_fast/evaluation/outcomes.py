@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wgpnn_fast.data.arrays import Floats, Ints, rows_of
 from wgpnn_fast.data.history import History
@@ -11,9 +12,9 @@ from wgpnn_fast.data.queries import Queries, Targets
 from wgpnn_fast.evaluation.metrics import auroc, calibration_error, risk_coverage_area
 from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.uncertainty.answer_sets import LARGEST_SURPRISE
 from wgpnn_fast.uncertainty.calibration import Calibration
 from wgpnn_fast.uncertainty.outlook import Outlook
-from wgpnn_fast.uncertainty.scores import LARGEST_GAP
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Outcomes:
     confidence: Floats  # the top probability
     correct: Floats  # 1 where the top answer is the true one
     gp_variance: Floats  # of the top answer, unscaled
-    in_set: Floats
+    in_set: NDArray[np.bool_]
     set_size: Ints
     leaders: Ints  # [facts, K] the query's best objects,
     leader_probability: Floats  # their probabilities
@@ -78,7 +79,7 @@ def _measure_tile(outlook: Outlook, targets: Targets, coverage: float) -> Outcom
     probability, variance = outlook.probability_and_variance(leader_rows, leaders.ravel())
     return Outcomes(
         *rank_answers(outlook.logits, targets),
-        log_probability=np.maximum(outlook.log_probability[rows, targets.objects], -LARGEST_GAP).astype(
+        log_probability=np.maximum(outlook.log_probability[rows, targets.objects], -LARGEST_SURPRISE).astype(
             float
         ),
         confidence=outlook.confidence[rows],

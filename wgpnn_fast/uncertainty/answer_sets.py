@@ -16,6 +16,10 @@ SET_ASSUMPTION = (
     "the validation period, which drift can break."
 )
 STORED_QUANTILES = 400
+# A probability below exp(−100) counts as zero.
+LARGEST_SURPRISE = 100.0
+# Added to a limit, so that rounding never shuts out the objects that tie with it.
+SLACK = 0.002
 # Horizons get thresholds of their own in ranges that grow fourfold, joined until they hold this many facts.
 FEWEST_FACTS = 1000
 
@@ -38,7 +42,8 @@ class Quantiles:
         rank = math.ceil((self.facts + 1) * coverage - 1e-9)
         if rank > self.facts:
             return math.inf
-        return self.surprises[max(rank - 1, 0) * len(self.surprises) // self.facts]
+        surprise = self.surprises[max(rank - 1, 0) * len(self.surprises) // self.facts]
+        return surprise + SLACK if surprise < LARGEST_SURPRISE else math.inf
 
 
 def fit_quantiles(horizon: Floats, surprise: Floats) -> list[Quantiles]:

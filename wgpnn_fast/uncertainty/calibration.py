@@ -77,7 +77,7 @@ class Calibration:
             warnings.append(
                 "There is too little validation data to fit the bands, so they err on the wide side."
             )
-        if self.temperature and horizon > self.max_horizon:
+        if horizon > self.max_horizon:
             warnings.append(
                 f"This forecast looks {horizon + 1:,.0f} steps ahead, beyond the calibrated horizon of "
                 f"{self.max_horizon + 1:,}. Its probabilities, bands and sets are extrapolated."

@@ -12,6 +12,7 @@ from wgpnn_fast.data.history import History
 from wgpnn_fast.data.queries import Queries
 from wgpnn_fast.uncertainty.amplitude import Amplitude, gather_evidence, unfitted_variance
 from wgpnn_fast.uncertainty.answer_sets import Quantiles, surprise_limits
+from wgpnn_fast.uncertainty.features import TOTAL
 from wgpnn_fast.uncertainty.logit_normal import band
 from wgpnn_fast.uncertainty.scores import check_scores
 
@@ -50,11 +51,14 @@ class Outlook:
 
     def bands(self, rows: Ints, objects: Ints) -> Bands:
         """The bands of object `objects[i]` in query `rows[i]`."""
+        rows, objects = np.asarray(rows, np.int64), np.asarray(objects, np.int64)
         probability, variance = self.probability_and_variance(rows, objects)
-        return Bands(probability, variance, *band(probability, variance))
+        low, high = band(probability, variance)
+        # A normal logit never gives a share of 0, which may well be the truth for an answer never yet seen.
+        low[self.history.triple_counts(self.queries, rows, objects)[:, TOTAL] == 0] = 0
+        return Bands(probability, variance, low, high)
 
     def probability_and_variance(self, rows: Ints, objects: Ints) -> tuple[Floats, Floats]:
-        rows, objects = np.asarray(rows, np.int64), np.asarray(objects, np.int64)
         probability = np.exp(self.log_probability[rows, objects], dtype=np.float64)
         gp_variance = self.gp_variance[rows, objects]
         check_scores(gp_variance[:, None])

@@ -1,0 +1,161 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from counting_model import CountingModel, counting_run
+
+from wgpnn_fast.data.events import Events
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.data.synthetic import generate
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.evaluation.evaluate import evaluate
+from wgpnn_fast.uncertainty.calibration import Calibration, fit_calibration
+
+
+@pytest.fixture(scope="module")
+def generated():
+    return generate(entities=80, relations=20, pairs=1500)
+
+
+@pytest.fixture(scope="module")
+def run(generated):
+    """An overconfident model, and its calibration."""
+    model, history = counting_run(generated.events, sharpness=1.6)
+    return model, history, fit_calibration(model, history)
+
+
+def outlook_of(run, pairs, horizon=0.0):
+    model, history, calibration = run
+    cutoff = np.full(len(pairs), history.events.split.test_start)
+    ((_, outlook),) = calibration.predict(model, history, Queries(*pairs.T, cutoff + horizon, cutoff))
+    return outlook
+
+
+def favourite_bands(outlook):
+    return outlook.bands(np.arange(len(outlook.queries)), outlook.leaders[:, 0])
+
+
+def history_groups(outlook):
+    return np.digitize(outlook.history.pair_counts(outlook.queries)[:, -2], [4, 16, 64])
+
+
+def test_calibration_repairs_an_overconfident_model(run):
+    before, after = (evaluate(*run[:2], fit).metrics for fit in (Calibration.unfitted(), run[2]))
+    assert before["ece"] > 0.1 and after["ece"] < 0.02
+    assert after["log_loss"] < before["log_loss"]
+
+
+@pytest.mark.parametrize(("steps", "coverage"), [("single", 0.9), ("single", 0.7), ("multi", 0.9)])
+def test_sets_have_their_coverage_and_beat_a_fixed_size(run, steps, coverage):
+    metrics = evaluate(*run, steps=steps, coverage=coverage).metrics
+    assert metrics["set_coverage"] == pytest.approx(coverage, abs=0.02)
+    assert metrics["set_size"] < metrics["top_k_size"]
+
+
+def test_a_set_is_the_best_answers_and_never_empty(run, generated):
+    outlook = outlook_of(run, generated.pairs[:30])
+    np.testing.assert_allclose(outlook.probability.sum(axis=1), 1, atol=1e-5)
+    for row, logits in enumerate(outlook.logits):
+        order = np.argsort(-logits, kind="stable")
+        sets = [outlook.answer_set(row, coverage) for coverage in (0.01, 0.9, 0.999999)]
+        assert 1 == len(sets[0]) <= len(sets[1]) <= len(sets[2]) == len(order)
+        np.testing.assert_array_equal(sets[1], order[: len(sets[1])])
+
+
+def test_bands_hold_the_truth_for_thin_and_busy_pairs(run, generated):
+    outlook = outlook_of(run, generated.pairs)
+    bands, groups = favourite_bands(outlook), history_groups(outlook)
+    truth = np.array([generated.probabilities(*pair, 0) for pair in generated.pairs])
+    truth = truth[np.arange(len(truth)), outlook.leaders[:, 0]]
+    held = (bands.low <= truth) & (truth <= bands.high)
+    assert 0.85 <= held.mean() <= 0.95
+    assert min(held[groups == group].mean() for group in range(4)) >= 0.8
+
+
+def test_the_variance_shrinks_with_history_and_grows_with_the_horizon(run, generated):
+    outlooks = [outlook_of(run, generated.pairs, horizon) for horizon in (0.0, 5.0, 30.0, 1000.0)]
+    variances = np.array([favourite_bands(outlook).variance for outlook in outlooks])
+    groups = history_groups(outlooks[0])
+    assert (np.diff([variances[0, groups == group].mean() for group in range(4)]) < 0).all()
+    assert (np.diff(variances, axis=0) > 0).all()
+
+
+def test_the_fitted_variance_beats_the_best_constant(run):
+    metrics = evaluate(*run).metrics
+    assert metrics["next_events_log_loss"] < metrics["next_events_log_loss_constant"]
+
+
+def test_only_a_forecast_beyond_the_calibrated_horizons_is_warned(run):
+    calibration = run[2]
+    assert calibration.max_horizon >= 20
+    assert calibration.warnings(calibration.max_horizon) == []
+    assert "beyond the calibrated horizon" in calibration.warnings(calibration.max_horizon + 1)[0]
+
+
+@pytest.mark.parametrize(("pairs", "steps"), [(4, 30), (6, 400)])
+def test_little_validation_data_gives_wide_bands_and_says_so(run, pairs, steps):
+    few = generate(entities=6, relations=1, pairs=pairs, steps=steps, partners=3, rates=(0.5, 0.9))
+    model, history = counting_run(few.events)
+    calibration = fit_calibration(model, history)
+    assert "wide side" in calibration.warnings(0)[0]
+    assert "beyond the calibrated horizon" in calibration.warnings(10_000)[-1]
+    wide, fitted = (
+        favourite_bands(outlook_of((model, history, c), few.pairs)) for c in (calibration, run[2])
+    )
+    assert (wide.variance > fitted.variance).all() and (wide.high - wide.low > 0.5).all()
+
+
+def test_no_test_fact_reaches_the_fit_and_it_uses_no_global_randomness():
+    events = generate().events
+    scrambled = events.facts.copy()
+    scrambled[scrambled[:, 3] >= events.split.test_start, 2] = 0
+    other = Events.from_facts(scrambled, events.entities, events.relations, split=events.split)
+    state = torch.get_rng_state()
+    first, second = (fit_calibration(*counting_run(data)).to_dict() for data in (events, other))
+    assert first["amplitude"] and first == second
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_stored_calibration_gives_the_same_bits(run, generated):
+    for calibration in (run[2], Calibration.unfitted()):
+        stored = Calibration.from_dict(json.loads(json.dumps(calibration.to_dict(), allow_nan=False)))
+        before, after = (outlook_of((*run[:2], fit), generated.pairs[:20]) for fit in (calibration, stored))
+        np.testing.assert_array_equal(favourite_bands(before), favourite_bands(after))
+        np.testing.assert_array_equal(before.set_members(0.9), after.set_members(0.9))
+
+
+class AlteredModel(CountingModel):
+    def __init__(self, events, alter):
+        super().__init__(events)
+        self.alter = alter
+
+    def forward(self, counts):
+        return self.alter(*super().forward(counts))
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda mean, variance: (mean * 1e4, variance),
+        lambda mean, variance: (mean * 0, variance * 0),
+        lambda mean, variance: (mean.double(), variance.double()),
+        lambda mean, variance: (mean.masked_fill(mean < mean.amax(1, True) - 2, -torch.inf), variance),
+    ],
+    ids=["huge", "flat", "double", "masked"],
+)
+def test_unusual_scores_give_finite_results(alter):
+    events = generate().events
+    model, history = AlteredModel(events, alter), History(events)
+    calibration = fit_calibration(model, history)
+    metrics = evaluate(model, history, calibration).metrics
+    json.dumps([calibration.to_dict(), metrics], allow_nan=False)
+    assert metrics["set_coverage"] > 0.87
+
+
+def test_a_nan_variance_is_an_error(run, generated):
+    outlook = outlook_of(run, generated.pairs[:1])
+    with pytest.raises(InputError, match="NaN"):
+        favourite_bands(replace(outlook, gp_variance=outlook.gp_variance * np.nan))

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, optimize, special, stats
+
+from wgpnn_fast.data.events import Events
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.uncertainty.abstention import RiskCurve
+from wgpnn_fast.uncertainty.answer_sets import fit_quantiles, surprise_limits
+from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, band, hits_log_loss
+from wgpnn_fast.uncertainty.next_events import count_hits, draw_next_objects
+from wgpnn_fast.uncertainty.scores import digest_scores
+from wgpnn_fast.uncertainty.temperature import log_odds_against_best
+
+
+@pytest.mark.parametrize("probability", [1e-5, 0.03, 0.5, 0.8, 0.999])
+@pytest.mark.parametrize("variance", [0.01, 1.0, LARGEST_VARIANCE])
+def test_bands_and_likelihoods_match_adaptive_quadrature(probability, variance):
+    def expect(function, mean):
+        def weighted(z):
+            return function(special.expit(mean + np.sqrt(variance) * z)) * np.exp(-z * z / 2)
+
+        return integrate.quad(weighted, -10, 10, epsabs=0)[0] / np.sqrt(2 * np.pi)
+
+    mean = optimize.brentq(lambda mean: expect(float, mean) - probability, -30, 30)
+    given = np.array([probability]), np.array([variance])
+    ends = stats.norm.interval(0.9, mean, np.sqrt(variance))
+    np.testing.assert_allclose(special.logit(band(*given)).ravel(), ends, atol=0.005)
+    chance = expect(lambda share: share**3 * (1 - share) ** 5, mean)
+    assert hits_log_loss(*given, np.array([3]), np.array([8]))[0] == pytest.approx(-np.log(chance), abs=0.02)
+
+
+@given(probability=st.floats(0, 1), variance=st.floats(0, LARGEST_VARIANCE))
+def test_a_band_holds_its_probability(probability, variance):
+    low, high = band(np.array([probability]), np.array([variance]))
+    assert 0 <= low[0] <= probability <= high[0] <= 1
+
+
+@given(seed=st.integers(0, 1000), entities=st.sampled_from([1, 3, 5, 2000]), sharpness=st.floats(0.3, 1.5))
+def test_a_digest_gives_the_leaders_and_the_top_probability(seed, entities, sharpness):
+    scores = (3 * np.random.default_rng(seed).normal(size=(4, entities))).round(1).astype(np.float32)
+    scores[:, 1:2] = -np.inf
+    digest = digest_scores(scores)
+    np.testing.assert_array_equal(digest.leaders, np.argsort(-scores, kind="stable")[:, :5])
+    top = torch.sigmoid(-log_odds_against_best(digest, torch.full((4,), sharpness)))
+    np.testing.assert_allclose(top, special.softmax(sharpness * scores, axis=1).max(axis=1), rtol=0.015)
+
+
+def test_next_objects_take_one_from_each_slice_before_the_stop():
+    slices = {0: [1], 2: [2, 3], 3: [4], 7: [2], 9: [5]}
+    history = History(
+        Events.from_facts([[0, 0, o, step] for step, objects in slices.items() for o in objects])
+    )
+    zeros = np.zeros(50, np.int64)
+    drawn = draw_next_objects(history, Queries(zeros, zeros, zeros + 2.0, zeros), stop=9)
+    assert set(drawn[:, 0]) == {2, 3}
+    assert (drawn[:, 1:] == [4, 2, -1, -1, -1, -1, -1]).all()
+    hits, draws = count_hits(drawn[:1], np.array([[4, 5]]))
+    assert (hits.tolist(), draws.tolist()) == ([1, 0], [3, 3])
+
+
+@given(facts=st.integers(1, 3000), percent=st.integers(1, 99))
+def test_a_threshold_is_the_conformal_quantile_or_just_above(facts, percent):
+    quantiles = fit_quantiles(np.zeros(facts), np.arange(1, facts + 1) / 50)
+    limit = np.round(50 * surprise_limits(quantiles, np.zeros(1), percent / 100)[0])
+    rank = -(-(facts + 1) * percent // 100)
+    assert limit == np.inf if rank > facts else rank <= limit <= rank + facts / 400
+
+
+def test_horizons_have_their_own_thresholds():
+    horizon = np.repeat([0, 2, 9, 40], [2000, 2000, 2000, 10])
+    limits = surprise_limits(fit_quantiles(horizon, horizon + 1.0), np.array([0, 3, 4, 500]), 0.9)
+    assert limits == pytest.approx([1, 3, 10, 10], abs=0.01)
+
+
+def test_the_risk_curve_gives_a_threshold_for_an_error_rate():
+    confidence = np.repeat([0.2, 0.6], 100)
+    curve = RiskCurve.measure(confidence, np.repeat([0.0, 1, 0, 1], [80, 20, 40, 60]))
+    assert curve.at(0.2) == pytest.approx((1, 0.6))
+    assert curve.at(0.5) == pytest.approx((0.5, 0.4))
+    assert curve.at(0.7) is None
+    assert curve.threshold_for(0.45) == 0.21
+    with pytest.raises(InputError, match="lowest rate was 0.400"):
+        curve.threshold_for(0.1)
