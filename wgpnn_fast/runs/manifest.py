@@ -1,0 +1,157 @@
+"""`manifest.json`: the one file that says what a run is, and which files make its current generation."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.settings import Settings
+
+FORMAT = "wgpnn-run"
+VERSION = 1
+
+MANIFEST = "manifest.json"
+PREVIOUS_MANIFEST = "manifest.previous.json"
+STATE = "state"
+STATE_FILE = re.compile(r"(?P<generation>\d{6,})-[a-z]+(-\d+)?\.(json|safetensors)")
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A file in the state folder. Once a manifest names it, it never changes."""
+
+    name: str
+    bytes: int
+    sha256: str
+
+    def __post_init__(self) -> None:
+        if not STATE_FILE.fullmatch(self.name):
+            raise ValueError(f"{self.name!r} is not the name of a run's file")
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            return cls(path.name, path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest())
+
+    def find(self, run: Path) -> Path:
+        """The file's path, if it is there at its full size."""
+        path = run / STATE / self.name
+        if not path.is_file():
+            raise damaged(run, f"{STATE}/{self.name} is missing")
+        if (size := path.stat().st_size) != self.bytes:
+            cause = "is truncated" if size < self.bytes else "was changed"
+            raise damaged(run, f"{STATE}/{self.name} {cause}: it has {size:,} bytes, not {self.bytes:,}")
+        return path
+
+    def verify(self, run: Path) -> Path:
+        """The file's path, if it holds what was written."""
+        path = self.find(run)
+        if self.of(path) != self:
+            raise damaged(run, f"{STATE}/{self.name} does not match its checksum")
+        return path
+
+
+@dataclass
+class Progress:
+    """Where training stands. With the weights and the optimiser, this is all that a resume needs."""
+
+    epoch: int = 0  # whole epochs done
+    step: int = 0  # steps done of the next epoch; the three sums below are over those steps
+    loss_sum: float = 0.0
+    bytes_exchanged: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+    best_epoch: int = 0
+    best_mrr: float | None = None
+    stale_epochs: int = 0  # since the validation MRR last rose
+    cycle_start: float = 0.0  # epochs done when the learning rate's cycle began
+    finished: bool = False
+
+
+@dataclass
+class Manifest:
+    generation: int
+    settings: Settings
+    shape: dict[str, int]  # the model's `Shape`, with a count in place of the entities' names
+    source: str  # fingerprint of the events that the run began with
+    files: dict[str, list[StoredFile]]  # by role; several files are the ranks' parts, in order
+    progress: Progress = field(default_factory=Progress)
+    log: list[dict[str, Any]] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, indent=1) + "\n"
+
+    def paths(self, run: Path, role: str) -> list[Path]:
+        """The verified files of one role."""
+        if not self.files.get(role):
+            raise damaged(run, f"{MANIFEST} names no {role} file")
+        return [file.verify(run) for file in self.files[role]]
+
+
+def read_manifest(run: Path) -> Manifest:
+    """The committed manifest, once every file that it names is found whole."""
+    stored = _read_json(run)
+    try:
+        _refuse_newer(run, stored)
+        manifest = Manifest(
+            generation=int(stored["generation"]),
+            settings=Settings(**stored["settings"]),
+            shape={name: int(value) for name, value in stored["shape"].items()},
+            source=stored["source"],
+            files={role: [StoredFile(**file) for file in files] for role, files in stored["files"].items()},
+            progress=Progress(**stored["progress"]),
+            log=list(stored["log"]),
+        )
+    except _NewerRun:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise damaged(run, f"{MANIFEST} has a missing or wrong entry ({error})") from error
+    for files in manifest.files.values():
+        for file in files:
+            file.find(run)
+    return manifest
+
+
+def damaged(run: Path, cause: str) -> InputError:
+    fix = "Restore it from a copy"
+    if (run / PREVIOUS_MANIFEST).is_file():
+        fix += f", or copy {PREVIOUS_MANIFEST} over {MANIFEST} to try the checkpoint before"
+    return InputError(f"The run {run} is damaged: {cause}. {fix}.")
+
+
+class ForeignManifest(InputError):
+    """The folder's `manifest.json` belongs to another program, so it is never replaced."""
+
+
+class _NewerRun(InputError):
+    """Not damage, though this release cannot read it either."""
+
+
+def _read_json(run: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads((run / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        if not run.exists():
+            raise InputError(f"The run folder {run} does not exist. `wgpnn train` makes one.") from None
+        if (run / PREVIOUS_MANIFEST).exists():
+            raise damaged(run, f"{MANIFEST} is missing") from None
+        raise InputError(f"{run} is not a run folder: it has no {MANIFEST}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {run / MANIFEST}: {error.strerror}.") from error
+    except ValueError as error:
+        raise damaged(run, f"{MANIFEST} is truncated or is not JSON") from error
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise ForeignManifest(f"{run} is not a run folder: its {MANIFEST} belongs to another program.")
+    return stored
+
+
+def _refuse_newer(run: Path, stored: dict[str, Any]) -> None:
+    if stored["version"] > VERSION:
+        cause = f"its format version is {stored['version']}, and this release reads up to {VERSION}"
+    elif unknown := stored["settings"].keys() - {setting.name for setting in fields(Settings)}:
+        cause = f"it has the unknown setting {min(unknown)!r}"
+    else:
+        return
+    raise _NewerRun(f"The run {run} was written by a newer release: {cause}. Upgrade wgpnn-fast.")

@@ -1,0 +1,1 @@
+"""The training loop, its ranks and limits, and the search for settings."""

@@ -1,0 +1,99 @@
+"""The steps of an epoch: a pure function of the seed and the epoch, so a resume can start at any step."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from wgpnn_fast.data.arrays import Ints
+from wgpnn_fast.data.events import Events
+from wgpnn_fast.data.queries import Batch, ask_both_ways
+from wgpnn_fast.settings import Settings
+
+
+class Batches:
+    """The training split's distinct queries, cut into the same number of steps in every epoch."""
+
+    def __init__(self, events: Events, settings: Settings, by_time: bool) -> None:
+        self.settings, self.by_time = settings, by_time
+        self.queries, self.targets = ask_both_ways(events.part("train"), len(events.relations))
+        self.fact_count = len(self.targets.objects)
+        size = settings.batch_size
+        if by_time:
+            self.bounds = _bounds_by_time(self.queries.cutoff, size)
+        else:
+            self.bounds = np.append(np.arange(0, len(self.queries), size), len(self.queries))
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def divisor(self, step: Batch) -> float:
+        """What a whole step's summed loss is divided by.
+
+        Steps by time differ in size, so they share a constant: a fact of a quiet day must not weigh more.
+        """
+        return self.fact_count / len(self) if self.by_time else len(step.targets.objects)
+
+
+class Epoch:
+    """One epoch's steps in their order."""
+
+    def __init__(self, batches: Batches, epoch: int) -> None:
+        self.batches = batches
+        random = np.random.default_rng([batches.settings.seed, epoch])
+        self.order = np.arange(len(batches.queries))
+        if batches.by_time:
+            for start, stop in _split_timestamps(batches.queries.cutoff, batches.bounds):
+                random.shuffle(self.order[start:stop])
+            self.turns = random.permutation(len(batches))
+        else:
+            random.shuffle(self.order)
+            self.turns = np.arange(len(batches))
+        self.seeds = random.integers(2**31, size=len(batches))
+        self.moved = random.random(len(batches)) < batches.settings.horizon_share
+        self.reach = random.random(len(batches))  # log horizon over log past
+
+    def __getitem__(self, step: int) -> Batch:
+        """A whole step, for all ranks together."""
+        batches, turn = self.batches, self.turns[step]
+        rows = np.sort(self.order[batches.bounds[turn] : batches.bounds[turn + 1]])
+        queries = batches.queries[rows]
+        if self.moved[step]:
+            first_step = batches.queries.cutoff[0]
+            past = int(queries.cutoff[-1] - first_step)
+            horizon = int((past + 1) ** self.reach[step])  # from 1 to the whole past
+            queries = replace(queries, cutoff=np.maximum(queries.cutoff - horizon, first_step))
+        seed, earliest_cutoff = int(self.seeds[step]), int(queries.cutoff[0])
+        return Batch(queries, batches.targets[rows], seed, slice(0, len(rows)), len(rows), earliest_cutoff)
+
+
+def share_of(step: Batch, rank: int, ranks: int) -> Batch:
+    """One rank's rows of a whole step. They may be none."""
+    if ranks == 1:
+        return step
+    rows = slice(step.size * rank // ranks, step.size * (rank + 1) // ranks)
+    return replace(step, queries=step.queries[rows], targets=step.targets[rows], rows=rows)
+
+
+def _bounds_by_time(times: Ints, size: int) -> Ints:
+    """Cut sorted times into runs of at most `size`: whole neighbouring timestamps, or even parts of one."""
+    bounds = [0]
+    while (start := bounds[-1]) < len(times):
+        if start + size >= len(times):
+            bounds.append(len(times))
+        elif times[start + size] > times[start]:
+            bounds.append(int(np.searchsorted(times, times[start + size])))
+        else:
+            length = int(np.searchsorted(times, times[start], side="right")) - start
+            parts = math.ceil(length / size)
+            bounds.extend(start + length * part // parts for part in range(1, parts + 1))
+    return np.array(bounds)
+
+
+def _split_timestamps(times: Ints, bounds: Ints) -> list[tuple[int, int]]:
+    """The rows of each timestamp that fills several steps."""
+    inner = bounds[1:-1]
+    whole = np.concatenate(([True], times[inner] != times[inner - 1], [True]))
+    edges = pairwise(np.flatnonzero(whole))
+    return [(bounds[first], bounds[last]) for first, last in edges if last - first > 1]

@@ -1,0 +1,185 @@
+"""Epochs, validation and checkpoints, from wherever a run stands to its calibration."""
+
+import math
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.evaluation.validation import validate
+from wgpnn_fast.runs.errors import Diverged, Unfinished
+from wgpnn_fast.runs.generations import commit, last_generation, store_json
+from wgpnn_fast.runs.manifest import Manifest
+from wgpnn_fast.runs.stored_tensors import load_optimizer, load_weights, store_checkpoint
+from wgpnn_fast.training.optimizer import learning_rate
+from wgpnn_fast.training.stepper import Stepper
+from wgpnn_fast.training.stopping import StopRequest
+from wgpnn_fast.training.traffic import traffic
+from wgpnn_fast.uncertainty.calibration import fit_calibration
+
+
+class Loop:
+    """Every rank runs the same loop and takes the same decisions. The first one commits and prints."""
+
+    def __init__(
+        self, run: Path, manifest: Manifest, stepper: Stepper, stop: StopRequest, loud: bool
+    ) -> None:
+        self.run, self.manifest, self.stepper, self.stop, self.loud = run, manifest, stepper, stop, loud
+        self.settings, self.progress = manifest.settings, manifest.progress
+        self.model, self.ranks = stepper.model, stepper.ranks
+        self.saved_at = time.monotonic()
+        stepper.seconds = self.progress.seconds
+
+    def train(self) -> None:
+        if "weights" in self.manifest.files:
+            self.ranks.each(self._restore)
+            self._say(f"Resuming after {self._position()}.")
+        while self._has_epochs_left():
+            self._train_epoch()
+            self._close_epoch()
+            if self._has_epochs_left() and self.ranks.sum(bool(self.stop.cause))[0]:
+                raise self._unfinished()
+        self._finish()
+
+    def _restore(self) -> None:
+        load_weights(self.run, self.manifest, "weights", self.model)
+        load_optimizer(self.run, self.manifest, self.model, self.stepper.optimizer)
+
+    def _has_epochs_left(self) -> bool:
+        progress, settings = self.progress, self.settings
+        return progress.epoch < settings.epochs and progress.stale_epochs < settings.patience
+
+    def _train_epoch(self) -> None:
+        progress, steps = self.progress, len(self.stepper.batches)
+        pause = 0.2 if sys.stderr.isatty() else 60  # a job's log file needs few lines
+        self.model.train()
+        with tqdm(
+            desc=f"epoch {progress.epoch + 1}/{self.settings.epochs}",
+            total=steps,
+            initial=progress.step,
+            unit="step",
+            leave=False,
+            disable=not self.loud,
+            mininterval=pause,
+            delay=pause,
+        ) as bar:
+            for gathered in self.stepper.gathered(progress.epoch, progress.step):
+                sent = traffic.bytes
+                rate = learning_rate(
+                    self.settings, progress.epoch + progress.step / steps, progress.cycle_start
+                )
+                own_loss = self.stepper.step(gathered, rate)
+                overdue = time.monotonic() - self.saved_at >= self.settings.checkpoint_every
+                loss, stopping, saving = self.ranks.sum(own_loss, bool(self.stop.cause), overdue)
+                if not math.isfinite(loss):
+                    raise self._diverged(f"The loss is {'NaN' if math.isnan(loss) else 'infinite'}")
+                progress.step += 1
+                progress.loss_sum += loss
+                progress.bytes_exchanged += traffic.bytes - sent
+                bar.update()
+                if stopping or (saving and progress.step < steps):
+                    self._store_checkpoint()
+                    self._commit()
+                if stopping:
+                    raise self._unfinished()
+
+    def _close_epoch(self) -> None:
+        """Validate, then commit the weights and the epoch's line of the log together."""
+        progress, stepper = self.progress, self.stepper
+        self._store_checkpoint()
+        with stepper.timed("validate"):
+            try:
+                own_metrics = validate(self.model.eval(), stepper.history)
+            except InputError as error:
+                raise Diverged(f"Validation failed. {error} {self.run} keeps its last checkpoint.") from error
+            metrics = self.ranks.first(lambda: own_metrics)
+        progress.epoch += 1
+        mrr = metrics.get("mrr")
+        if mrr is None or progress.best_mrr is None or mrr > progress.best_mrr:
+            progress.best_epoch, progress.best_mrr, progress.stale_epochs = progress.epoch, mrr, 0
+            self.manifest.files["best"] = self.manifest.files["weights"]
+        else:
+            progress.stale_epochs += 1
+        line = {
+            "epoch": progress.epoch,
+            "loss": progress.loss_sum / stepper.batches.fact_count,
+            **{f"valid_{name}": value for name, value in metrics.items()},
+            "steps": progress.step,
+            "ranks": self.ranks.count,
+            "bytes_per_step": progress.bytes_exchanged // progress.step,
+            "seconds": {phase: round(seconds, 4) for phase, seconds in progress.seconds.items()},
+        }
+        self.manifest.log.append(line)
+        progress.step, progress.loss_sum, progress.bytes_exchanged = 0, 0.0, 0
+        progress.seconds.clear()
+        self._commit()
+        self._say(_describe(line, self.settings.epochs))
+
+    def _finish(self) -> None:
+        """Calibrate the best epoch's weights."""
+        self.stepper.optimizer.state.clear()
+        self.ranks.each(lambda: load_weights(self.run, self.manifest, "best", self.model))
+        calibration = fit_calibration(self.model.eval(), self.stepper.history).to_dict()
+        generation = self._next_generation()
+        stored = self.ranks.first(lambda: store_json(self.run, generation, "calibration", calibration))
+        self.manifest.files["calibration"] = [stored]
+        self.progress.finished = True
+        self._commit()
+        early = "Stopped early. " if self.progress.epoch < self.settings.epochs else ""
+        self._say(
+            f"{early}The run {self.run} forecasts with the weights of epoch {self.progress.best_epoch}."
+        )
+
+    def _next_generation(self) -> int:
+        self.manifest.generation = self.ranks.first(lambda: last_generation(self.run)) + 1
+        return self.manifest.generation
+
+    def _store_checkpoint(self) -> None:
+        with self.stepper.timed("save"), torch.no_grad():
+            # A sum is finite only if all its terms are, and needs no copy of a large table.
+            if not math.isfinite(self.ranks.sum(sum(p.sum().item() for p in self.model.parameters()))[0]):
+                raise self._diverged("Some weights are NaN or infinite")
+            arguments = self._next_generation(), self.model, self.stepper.optimizer, self.ranks.rank
+            parts = self.ranks.each(lambda: store_checkpoint(self.run, *arguments))
+        self.manifest.files.pop("calibration", None)
+        for role in parts[0]:
+            self.manifest.files[role] = [part[role] for part in parts if role in part]
+
+    def _commit(self) -> None:
+        self.ranks.first(lambda: commit(self.run, self.manifest))
+        self.saved_at = time.monotonic()
+
+    def _unfinished(self) -> Unfinished:
+        cause = next(cause for cause in self.ranks.each(lambda: self.stop.cause) if cause)
+        return Unfinished(
+            f"Stopped by {cause} after {self._position()}. "
+            f"The unfinished run is saved in {self.run}: continue it with --resume."
+        )
+
+    def _diverged(self, symptom: str) -> Diverged:
+        return Diverged(
+            f"{symptom} after {self._position()}. {self.run} keeps "
+            "its last good checkpoint. Train a new run with a lower --learning-rate, or with --clip."
+        )
+
+    def _position(self) -> str:
+        epoch, step = self.progress.epoch, self.progress.step
+        return f"step {step} of epoch {epoch + 1}" if step or not epoch else f"epoch {epoch}"
+
+    def _say(self, text: str) -> None:
+        if self.loud:
+            print(text, file=sys.stderr, flush=True)
+
+
+def _describe(line: dict[str, Any], epochs: int) -> str:
+    parts = [f"loss {line['loss']:.4f}"]
+    if "valid_mrr" in line:
+        parts.append(f"validation MRR {line['valid_mrr']:.4f}")
+    parts.append(f"{sum(line['seconds'].values()):.1f} s")
+    if line["ranks"] > 1:
+        parts.append(f"{line['ranks']} ranks exchange {line['bytes_per_step']:,} bytes a step")
+    return f"epoch {line['epoch']}/{epochs}: {', '.join(parts)}"

@@ -1,0 +1,45 @@
+"""Training afresh on all that a run knows, its updates and its test split included."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from wgpnn_fast.data.events import Events, Split
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.runs.manifest import read_manifest
+from wgpnn_fast.runs.run import read_run_events
+from wgpnn_fast.training.train import train_run
+
+TAIL = 0.05
+
+
+def refit_events(events: Events, tail: float = TAIL) -> Events:
+    """The same events with no test split. The last whole steps that hold the share `tail` validate."""
+    if not 0 < tail < 1:
+        raise InputError(f"tail is a share of the events, so it must lie between 0 and 1, not {tail!r}.")
+    steps = events.facts[:, 3]
+    if steps[0] == steps[-1]:
+        raise InputError("All events are at one time step, so no tail can be kept. Use a finer --time-unit.")
+    first_in_tail = len(steps) - max(1, round(tail * len(steps)))
+    start, end = int(max(steps[first_in_tail], steps[0] + 1)), int(steps[-1]) + 1
+    return replace(events, split=Split(start, end, end))
+
+
+def refit_run(
+    run: str | PathLike[str],
+    out: str | PathLike[str],
+    given: Mapping[str, Any],
+    *,
+    tail: float = TAIL,
+    **options: Any,
+) -> None:
+    """Train a new run on a run's current events, with its settings under the given ones.
+
+    The options are those of `train_run`. Another model starts from its own defaults.
+    """
+    events = refit_events(read_run_events(run), tail)
+    stored = asdict(read_manifest(Path(run)).settings)
+    inherited = stored if given.get("model", stored["model"]) == stored["model"] else {}
+    train_run(events, out, {**inherited, **given}, **options)

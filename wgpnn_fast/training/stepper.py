@@ -1,0 +1,89 @@
+"""Training steps: gather, forward, backward, exchange, update."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from wgpnn_fast.data.history import History
+from wgpnn_fast.data.queries import Batch
+from wgpnn_fast.models.base import Model
+from wgpnn_fast.training.batches import Batches, Epoch, share_of
+from wgpnn_fast.training.optimizer import clip_gradients, make_optimizer, sum_gradients
+from wgpnn_fast.training.ranks import Ranks
+
+
+class Gathered(NamedTuple):
+    """This rank's share of a step, ready for the model."""
+
+    batch: Batch
+    inputs: Any
+    divisor: float
+
+
+class Stepper:
+    """A model with its optimiser and its batches. It knows nothing of the run folder."""
+
+    def __init__(self, model: Model, history: History, ranks: Ranks) -> None:
+        self.model, self.history, self.ranks = model, history, ranks
+        self.batches = Batches(history.events, model.settings, model.batches_by_time)
+        self.optimizer = make_optimizer(model)
+        # Ranks split either the objects or the rows of a batch.
+        self.splits_rows = ranks.count > 1 and not model.sharded_parameters
+        self.seconds: dict[str, float] = {}
+
+    def gathered(self, epoch: int, first_step: int = 0) -> Iterator[Gathered]:
+        """An epoch's steps. With threads to spare, each is gathered while the one before it trains."""
+        with self.timed("gather"):
+            plan = Epoch(self.batches, epoch)
+        look_ahead = torch.get_num_threads() > 1
+        with ThreadPoolExecutor(1) as helper:
+            coming = None
+            for step in range(first_step, len(self.batches)):
+                with self.timed("gather"):
+                    ready = coming.result() if coming else self._gather(plan, step)
+                if look_ahead and step + 1 < len(self.batches):
+                    coming = helper.submit(self._gather, plan, step + 1)
+                yield ready
+
+    def step(self, gathered: Gathered, learning_rate: float) -> float:
+        """Update the weights. Returns this rank's term of the step's summed loss."""
+        batch, model, loss_sum = gathered.batch, self.model, 0.0
+        if len(batch.queries):
+            self._seed(batch)
+            with self.timed("forward"):
+                loss = model.loss(gathered.inputs, batch)
+                loss_sum = loss.item()
+            with self.timed("backward"):
+                (loss / gathered.divisor).backward()
+        if self.splits_rows:
+            with self.timed("exchange"):
+                sum_gradients(model, self.ranks)
+        with self.timed("optimizer"):
+            if model.settings.clip:
+                clip_gradients(model, self.ranks)
+            for group in self.optimizer.param_groups:
+                group["lr"] = learning_rate
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+        return loss_sum if self.splits_rows or self.ranks.rank == 0 else 0.0
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[phase] = self.seconds.get(phase, 0.0) + time.perf_counter() - start
+
+    def _gather(self, plan: Epoch, step: int) -> Gathered:
+        whole = plan[step]
+        batch = share_of(whole, self.ranks.rank, self.ranks.count) if self.splits_rows else whole
+        inputs = self.model.gather_batch(self.history, batch) if len(batch.queries) else None
+        return Gathered(batch, inputs, self.batches.divisor(whole))
+
+    def _seed(self, batch: Batch) -> None:
+        """For models that draw from torch's own generator, as `nn.Dropout` does."""
+        on_cpu = self.model.settings.device == "cpu"
+        (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(batch.seed + batch.rows.start)

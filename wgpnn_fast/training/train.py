@@ -1,0 +1,152 @@
+"""Start or resume a run: everything that is checked and set up before the first step."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wgpnn_fast.data.events import Events
+from wgpnn_fast.data.history import History
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.runs.building import build_model, check_device, choose_model, describe_shape, restore_shape
+from wgpnn_fast.runs.disk import locked
+from wgpnn_fast.runs.generations import check_target, commit, holds_run, last_generation
+from wgpnn_fast.runs.manifest import Manifest, read_manifest
+from wgpnn_fast.runs.run import kept_tidy
+from wgpnn_fast.runs.stored_events import fingerprint, load_events, store_events
+from wgpnn_fast.settings import Settings
+from wgpnn_fast.training.loop import Loop
+from wgpnn_fast.training.memory import check_memory
+from wgpnn_fast.training.ranks import Ranks, joined_ranks
+from wgpnn_fast.training.resolve import resolve_settings, resumed, resumed_settings
+from wgpnn_fast.training.stepper import Stepper
+from wgpnn_fast.training.stopping import StopRequest
+from wgpnn_fast.training.threads import use_threads
+
+_NO_VALIDATION = (
+    "The validation split is empty, so there is no early stopping, the last epoch's weights will forecast, "
+    "and nothing can be calibrated."
+)
+
+
+def train_run(
+    events: Events | None,
+    out: str | PathLike[str],
+    given: Mapping[str, Any],
+    *,
+    model_class: type[Model] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    max_time: float | None = None,
+    progress: bool = True,
+) -> None:
+    """Train into the run folder `out` with the `given` settings, in one process or as one of several ranks.
+
+    `resume` starts a run or continues it, and then `events` may be None, for the run's own. A signal, or
+    `max_time` seconds, saves the run and raises `Unfinished`.
+    """
+    stop = StopRequest(max_time)
+    with stop.listening():
+        Job(Path(out), given, model_class, resume, overwrite, progress).train(events, stop)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The arguments of `train_run`, for a caller that listens for signals itself."""
+
+    run: Path
+    given: Mapping[str, Any]
+    model_class: type[Model] | None = None
+    resume: bool = False
+    overwrite: bool = False
+    progress: bool = True
+
+    def train(self, events: Events | None, stop: StopRequest) -> None:
+        with joined_ranks() as ranks, ExitStack() as held:
+            loud = self.progress and ranks.rank == 0
+            ranks.first(lambda: check_target(self.run, resume=self.resume, overwrite=self.overwrite))
+            continues = self.resume and ranks.first(lambda: holds_run(self.run))
+            manifest, stepper = (self._continue if continues else self._begin)(events, ranks, held)
+            if manifest.progress.finished:
+                if loud:
+                    print(f"The run {self.run} is finished. Raise --epochs to go on.", file=sys.stderr)
+                return
+            if loud and not len(stepper.history.events.part("valid")):
+                print(_NO_VALIDATION, file=sys.stderr)
+            Loop(self.run, manifest, stepper, stop, loud).train()
+
+    def _begin(self, events: Events | None, ranks: Ranks, held: ExitStack) -> tuple[Manifest, Stepper]:
+        """Nothing is written, or overwritten, until the settings have passed every check."""
+        if events is None:
+            raise InputError(f"There is no run in {self.run} to continue, so training needs data.")
+        if not len(events.part("train")):
+            raise InputError("The training split is empty. Move the start of the validation split later.")
+        settings = resolve_settings(events, self.given, self.model_class)
+        shape = Shape.of(events)
+        manifest = Manifest(0, settings, describe_shape(shape), fingerprint(events), files={})
+        if len(set(ranks.each(lambda: (manifest.source, replace(settings, threads=0, device="cpu"))))) > 1:
+            raise InputError("The ranks were given different data or settings. Start all with one command.")
+        stepper = self._prepare(events, settings, shape, ranks, held)
+
+        def commit_events() -> Manifest:
+            self._lock(held)
+            check_target(self.run, resume=False, overwrite=self.overwrite)  # again, now as the only writer
+            manifest.generation = last_generation(self.run) + 1 if holds_run(self.run) else 1
+            manifest.files = store_events(self.run, manifest.generation, events)
+            commit(self.run, manifest)
+            return manifest
+
+        return ranks.first(commit_events), stepper
+
+    def _continue(self, events: Events | None, ranks: Ranks, held: ExitStack) -> tuple[Manifest, Stepper]:
+        ranks.first(lambda: self._lock(held))
+        stored = ranks.each(lambda: read_manifest(self.run))[0]
+        settings = resumed_settings(stored, self.given)
+        own = load_events(self.run, stored)
+        # After an update, the run's first data still names it.
+        if events is not None and fingerprint(events) not in (stored.source, fingerprint(own)):
+            raise InputError(
+                f"The run {self.run} was trained on other data: the events, their names, their time steps or "
+                "the split differ. Pass the same data and reading options, add events with `wgpnn update`, "
+                "or train into another --out."
+            )
+        stepper = self._prepare(own, settings, restore_shape(stored.shape, own), ranks, held)
+        return resumed(stored, settings, len(stepper.batches)), stepper
+
+    def _lock(self, held: ExitStack) -> None:
+        held.enter_context(locked(self.run))
+        held.enter_context(kept_tidy(self.run))
+
+    def _prepare(
+        self, events: Events, settings: Settings, shape: Shape, ranks: Ranks, held: ExitStack
+    ) -> Stepper:
+        chosen = choose_model(settings.model, self.model_class)
+        on_machine, sharing_cpus = ranks.neighbours()
+        ranks.each(lambda: check_device(settings.device))
+        ranks.each(lambda: check_memory(events, settings, chosen, on_machine))
+        held.enter_context(_reproducible(settings, sharing_cpus))
+        return Stepper(build_model(chosen, settings, shape), History(events), ranks)
+
+
+@contextmanager
+def _reproducible(settings: Settings, sharing_cpus: int) -> Iterator[None]:
+    """Set torch up so that a seed gives the same bits, and hand the caller's state back afterwards."""
+    with ExitStack() as undo:
+        undo.enter_context(torch.random.fork_rng(devices=[]))
+        undo.enter_context(torch.enable_grad())
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        use_threads(settings.threads, sharing_cpus)
+        if settings.device == "cpu" and not torch.are_deterministic_algorithms_enabled():
+            # Otherwise the gradient of `table[indices]` adds its rows in the order that threads arrive.
+            options = torch.utils.deterministic
+            undo.callback(setattr, options, "fill_uninitialized_memory", options.fill_uninitialized_memory)
+            undo.callback(torch.set_deterministic_debug_mode, "default")
+            options.fill_uninitialized_memory = False
+            torch.set_deterministic_debug_mode("warn")
+        yield
