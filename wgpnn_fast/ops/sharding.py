@@ -10,6 +10,21 @@ from torch import Tensor
 from wgpnn_fast.errors import InputError
 
 
+@dataclass
+class Traffic:
+    bytes: int = 0
+
+
+# What this process has handed to `all_reduce` so far.
+traffic = Traffic()
+
+
+def all_reduce(tensor: Tensor, op: Any = dist.ReduceOp.SUM) -> None:
+    """Reduces over the ranks in place. Every collective of a step goes through here, to be counted."""
+    traffic.bytes += tensor.nbytes
+    dist.all_reduce(tensor, op)
+
+
 @dataclass(frozen=True)
 class Shard:
     """Objects `start` to `stop - 1` of `total`. The shares of two ranks differ by at most one object."""
@@ -54,7 +69,7 @@ class Shard:
 
 def _reduced(part: Tensor, op: Any) -> Tensor:
     result = part.detach().clone(memory_format=torch.contiguous_format)
-    dist.all_reduce(result, op)
+    all_reduce(result, op)
     return result
 
 
