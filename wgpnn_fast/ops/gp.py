@@ -1,8 +1,11 @@
 """The weighted Gaussian process of every object."""
 
+from typing import Any
+
+import torch
 from torch import Tensor
 
-from wgpnn_fast.ops import twins
+from wgpnn_fast.ops import native, twins
 from wgpnn_fast.ops.checks import Arguments
 
 
@@ -30,4 +33,47 @@ def weighted_gp(
     check.real("w", w, "B N E")
     check.real("query", query, "B Q")
     check.points("tau")
-    return twins.weighted_gp(tau, y, w, query, check.scalar("gamma", gamma), check.scalar("noise", noise))
+    scalars = check.scalar("gamma", gamma), check.scalar("noise", noise)
+    return (_forward if check.fast else twins.weighted_gp)(tau, y, w, query, *scalars)
+
+
+def _fake_forward(tau: Tensor, y: Tensor, w: Tensor, query: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
+    return tau.new_empty(*query.shape, tau.shape[2]), tau.new_empty(*query.shape, tau.shape[2])
+
+
+@native.op("weighted_gp", _fake_forward)
+def _forward(
+    tau: Tensor, y: Tensor, w: Tensor, query: Tensor, gamma: Tensor, noise: Tensor
+) -> tuple[Tensor, Tensor]:
+    mean, variance = (native.empty(tau, *query.shape, tau.shape[2]) for _ in range(2))
+    inputs, outputs = native.arrays(tau, y, w, query), native.arrays(mean, variance)
+    native.runtime().gp_forward(*inputs, gamma.item(), noise.item(), *outputs)
+    return mean, variance
+
+
+@native.op("weighted_gp_backward", lambda *arguments: native.fakes_like(arguments[:6]))
+def _backward(
+    tau: Tensor,
+    y: Tensor,
+    w: Tensor,
+    query: Tensor,
+    gamma: Tensor,
+    noise: Tensor,
+    d_mean: Tensor,
+    d_variance: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    d_tau, d_y, d_w, d_query = (native.empty(x, *x.shape) for x in (tau, y, w, query))
+    inputs, gradients = (
+        native.arrays(tau, y, w, query),
+        native.arrays(d_mean, d_variance, d_tau, d_y, d_w, d_query),
+    )
+    d_gamma, d_noise = native.runtime().gp_backward(*inputs, gamma.item(), noise.item(), *gradients)
+    return d_tau, d_y, d_w, d_query, gamma.new_tensor(d_gamma), noise.new_tensor(d_noise)
+
+
+def _differentiate(ctx: Any, d_mean: Tensor, d_variance: Tensor) -> tuple[Tensor, ...]:
+    return _backward(*ctx.saved_tensors, d_mean, d_variance)
+
+
+torch.library.register_autograd(_forward, _differentiate, setup_context=native.save_inputs)
+torch.library.register_autograd(_backward, native.no_second_derivative)

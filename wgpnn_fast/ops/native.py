@@ -1,5 +1,86 @@
-"""Loads the extension and chooses its instruction set."""
+"""The way into the extension: loading it, choosing its instruction set, and registering ops with torch."""
+
+import importlib
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import torch  # before the extension, so that both use torch's OpenMP runtime
+from torch import Tensor
+
+from wgpnn_fast.errors import InputError
+
+if TYPE_CHECKING:
+    from wgpnn_fast._kernels import Runtime
+
+
+@cache
+def extension() -> ModuleType:
+    try:
+        return importlib.import_module("wgpnn_fast._kernels")
+    except ImportError as error:
+        raise ImportError(
+            f"The native kernels could not be loaded from {Path(__file__).parents[1]}: {error}.\n"
+            "Build them with `pip install .`, or use the slower torch backend (--backend torch).\n"
+            "If that folder is a checkout, Python is importing it in place of the installed package: "
+            "run from another folder, or install with `pip install -e .`."
+        ) from error
 
 
 def instruction_set() -> str:
-    raise ImportError("The native kernels are not built.")
+    """The set that the kernels use: the one named by WGPNN_ISA, or else the fastest that the CPU has."""
+    available = extension().instruction_sets()
+    name = os.environ.get("WGPNN_ISA") or available[0]
+    if name not in available:
+        cause = "this CPU lacks it" if name in ("avx512", "avx2") else "there is no such instruction set"
+        choices = ", ".join(choice for choice in available if choice != "wide")
+        raise InputError(f"WGPNN_ISA is {name!r}, but {cause}. Unset it, or choose from: {choices}.")
+    return name
+
+
+def runtime() -> "Runtime":
+    """Made for each call, because torch keeps a thread count for each Python thread."""
+    return extension().Runtime(instruction_set(), torch.get_num_threads())
+
+
+def arrays(*tensors: Tensor) -> Any:
+    """Views for the kernels. A strided tensor is copied, so outputs must come from `empty`."""
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    """A contiguous tensor in huge pages. With small ones, page faults cost more than most kernels do."""
+    tensor = like.new_empty(shape)
+    extension().prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def op(name: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Registers a function as `torch.ops.wgpnn_fast.<name>`. `fake` gives torch.compile its outputs' shapes.
+
+    `torch.library.custom_op` would import the compiler on the first call, adding a second to a forecast.
+    """
+
+    def register(function: Callable[..., Any]) -> Any:
+        qualified, schema = f"wgpnn_fast::{name}", torch.library.infer_schema(function, mutates_args=())
+        torch.library.define(qualified, schema, tags=[torch.Tag.pt2_compliant_tag])
+        torch.library.impl(qualified, "cpu", function)
+        torch.library.register_fake(qualified, fake)
+        return getattr(torch.ops.wgpnn_fast, name).default
+
+    return register
+
+
+def fakes_like(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return tuple(tensor.new_empty(tensor.shape) for tensor in tensors)
+
+
+def save_inputs(ctx: Any, inputs: Sequence[Tensor], output: Any) -> None:
+    ctx.save_for_backward(*inputs)
+
+
+def no_second_derivative(ctx: Any, *gradients: Tensor) -> None:
+    raise RuntimeError("The fast backend has no second derivatives. Use the torch backend for them.")

@@ -82,9 +82,9 @@ def head_loss(
     state: Tensor,
     weight: Tensor,
     bias: Tensor,
-    times: Tensor,
     gamma: Tensor,
     noise: Tensor,
+    times: Tensor,
     target_offsets: Tensor,
     target_objects: Tensor,
     lognormal: bool,
@@ -114,10 +114,10 @@ def sparse_uce_loss(
     state: Tensor,
     table: Tensor,
     base_variance: Tensor,
-    candidate_offsets: Tensor,
-    candidate_objects: Tensor,
     shift: Tensor,
     variance: Tensor,
+    candidate_offsets: Tensor,
+    candidate_objects: Tensor,
     target_offsets: Tensor,
     target_objects: Tensor,
     lognormal: bool,
@@ -159,7 +159,7 @@ def _tile_of(offsets: Tensor, rows: slice) -> tuple[Tensor, Tensor, slice]:
 
 def weighted_bag(table: Tensor, offsets: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     return functional.embedding_bag(
-        indices, table, offsets, mode="sum", per_sample_weights=weights.detach(), include_last_offset=True
+        indices, table, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
 
 

@@ -1,0 +1,97 @@
+// The boundary between the threaded ops (ops/) and the vector code (vector/).
+//
+// A kernel runs on one thread over one span of `size` objects. The vector code is compiled once per
+// instruction set and precision, so this header holds only plain data: an inline function here would be
+// compiled for every set, and the linker might keep the AVX-512 copy for all callers.
+#pragma once
+
+#include <cstdint>
+
+namespace wgpnn {
+
+using Index = std::int64_t;
+
+constexpr int kMaxPoints = 8;
+constexpr int kMaxLanes = 16;
+
+enum class Isa { baseline, wide, avx2, avx512 };
+
+// Point i of object o is at tau[i * stride + o], and likewise for y and w.
+template <class T>
+struct Points {
+  T *tau, *y, *w;
+  Index stride;
+};
+
+// Time q of object o is at mean[q * stride + o], and likewise for variance.
+template <class T>
+struct Posterior {
+  T *mean, *variance;
+  Index stride;
+};
+
+// The GP's hyperparameters, and the times at which one row asks for its posterior.
+template <class T>
+struct Question {
+  T gamma, noise;
+  const T* times;
+  Index time_count;
+};
+
+// What a span adds to the gradients of the hyperparameters and, in the head, to the regulariser.
+struct Sums {
+  double gamma, noise, penalty;
+};
+
+// Mean and variance of Σ exp(logit − shift). With t = exp(μ − shift + σ²/2):
+//   total = Σ t,   spread = Σ (exp(σ²) − 1)·t²
+struct Moments {
+  double shift, total, spread;
+};
+
+// The gradient of a row's loss, apart from the −1 at each target:
+//   ∂μ = linear·t − quadratic·(exp(σ²) − 1)·t²,   ∂σ² = (∂μ − quadratic·exp(σ²)·t²) / 2
+struct Slopes {
+  double shift, linear, quadratic;
+};
+
+// An object's regulariser is alpha·μ² + beta·(nu − σ²)².
+struct Penalty {
+  double alpha, beta, nu;
+};
+
+// One term of a sparse product: table[column] += weight · source[row].
+template <class T>
+struct Entry {
+  Index row, column;
+  T weight;
+};
+
+// The kernels that are unrolled over the number of pseudo-points. Each is described where it is defined.
+template <class T>
+struct PointKernels {
+  void (*posterior)(Points<const T>, Question<T>, Index size, Posterior<T>);
+  Sums (*posterior_backward)(Points<const T>, Question<T>, Index size, Posterior<const T> upstream,
+                             Points<T> gradient, T* time_lanes);
+  Sums (*head_backward)(Points<T>, Question<T>, Index size, Slopes, const T* hits, Penalty);
+};
+
+template <class T>
+struct Kernels {
+  PointKernels<T> with_points[kMaxPoints];  // at N − 1
+  void (*activate)(Points<T>, Points<const T> bias, Index points, Index size);
+  Moments (*moments)(const T* mean, const T* variance, Index size);
+  void (*uce_backward)(const T* mean, const T* variance, Index size, Slopes, T* d_mean, T* d_variance);
+  Moments (*exponentiate)(T* mean, Index size);
+  void (*terms_to_gradient)(T* terms, Index size, T linear, T quadratic);
+  void (*gather_rows)(const T* table, Index width, const Index* offsets, Index rows, const Index* columns,
+                      const T* weights, T* out);
+  void (*scatter_rows)(const T* source, Index width, const Entry<T>* entries, Index count, T* table);
+  void (*dot_rows)(const T* left, const T* table, Index width, const Index* columns, Index count, T* out);
+};
+
+// Defined by vector/variant.cpp. Call it only for a set that the CPU has.
+template <class T, Isa isa>
+const Kernels<T>& kernels_for();
+
+}  // namespace wgpnn

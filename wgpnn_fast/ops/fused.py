@@ -1,0 +1,88 @@
+"""What the losses that are fused with their matrix products share.
+
+Such an op works through the batch a tile of rows at a time, so the [B, E] scores never exist whole. It must
+therefore find its gradients in the forward pass. Its backward only scales them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wgpnn_fast.ops import native
+from wgpnn_fast.ops.tiles import row_tiles
+
+# A tile holds this many scores, or `FEWEST_ROWS` rows if that is more: thinner products wait on memory.
+TILE_SCORES = 2**26
+FEWEST_ROWS = 256
+
+
+def loss_op(name: str, differentiable: int) -> Callable[[Callable[..., Any]], Callable[..., Tensor]]:
+    """Registers an op that returns a loss and the gradients of its first `differentiable` arguments.
+
+    Its last argument says whether gradients are wanted. The result is called without it, and gives the loss.
+    """
+
+    def fake(*arguments: Any) -> tuple[Tensor, ...]:
+        like, inputs = arguments[0], arguments[:differentiable]
+        return like.new_empty(()), *(x.new_empty(x.shape if arguments[-1] else (0,)) for x in inputs)
+
+    def save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+        ctx.save_for_backward(*output[1:])
+        ctx.mark_non_differentiable(*output[1:])
+        ctx.set_materialize_grads(False)
+        ctx.argument_count = len(inputs)
+
+    def backward(ctx: Any, scale: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            native.no_second_derivative(ctx)
+        if scale is None:
+            return (None,) * ctx.argument_count
+        # The weight's gradient can fill gigabytes, so it is scaled in place unless it may be read again.
+        last_use = type(scale) is Tensor and not torch._C._autograd._get_current_graph_task_keep_graph()
+        scaled = [x.mul_(scale) if last_use else x * scale for x in ctx.saved_tensors]
+        return *scaled, *(None,) * (ctx.argument_count - differentiable)
+
+    def register(function: Callable[..., Any]) -> Callable[..., Tensor]:
+        op = native.op(name, fake)(function)
+        torch.library.register_autograd(op, backward, setup_context=save)
+
+        def loss(*arguments: Any) -> Tensor:
+            wanted = torch.is_grad_enabled() and any(x.requires_grad for x in arguments[:differentiable])
+            return op(*arguments, wanted)[0]
+
+        return loss
+
+    return register
+
+
+def loss_outputs(loss: Tensor, gradients: Sequence[Tensor], wanted: bool) -> Any:
+    """What a `loss_op` returns."""
+    return loss, *(gradient if wanted else gradient.new_empty(0) for gradient in gradients)
+
+
+class Product:
+    """The scores `state @ table.T`, a tile at a time, and the gradients of both factors.
+
+    Ranks whose tables differ in length get the same tiles by giving the same `longest`.
+    """
+
+    def __init__(self, state: Tensor, table: Tensor, longest: int = 0) -> None:
+        self.state, self.table = state, table
+        row_size = longest or len(table)
+        self.tiles = row_tiles(len(state), row_size, max(TILE_SCORES, FEWEST_ROWS * row_size))
+        # Memory is only taken once it is written to, so these cost nothing where no gradient is wanted.
+        self.d_state, self.d_table = native.empty(state, *state.shape), native.empty(table, *table.shape)
+
+    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
+        """Each tile's rows and scores. The next tile reuses the memory."""
+        largest = self.tiles[-1]
+        buffer = native.empty(self.state, largest.stop - largest.start, len(self.table))
+        for rows in self.tiles:
+            yield rows, torch.mm(self.state[rows], self.table.T, out=buffer[: rows.stop - rows.start])
+
+    def backward(self, rows: slice, d_scores: Tensor) -> None:
+        """Call it for every tile, in order."""
+        torch.mm(d_scores, self.table, out=self.d_state[rows])
+        self.d_table.addmm_(d_scores.T, self.state[rows], beta=1 if rows.start else 0)
