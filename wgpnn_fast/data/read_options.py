@@ -25,7 +25,9 @@ class ReadOptions:
     valid_from: str | None = _option("first time of the validation split")
     test_from: str | None = _option("first time of the test split")
     time_unit: str | None = _option("one step, such as hour, day, week, month, year, '6 hours' or a number")
-    date_format: str | None = _option("a strptime format, or day-first, month-first, year, unix or number")
+    date_format: str | None = _option(
+        "a strptime format, or day-first, month-first, year, unix, excel, number"
+    )
     encoding: str | None = _option("of a text file that is not UTF-8, such as cp1252 or utf-16")
     delimiter: str | None = _option("between the fields of a text file: one character, or tab")
     sheet: str | None = _option("name of the workbook's sheet, if not the first")

@@ -1,6 +1,7 @@
 """What happened to the rows that were read."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 # Bad rows that are listed one by one. All are counted.
 LISTED_ROWS = 1000
@@ -13,16 +14,12 @@ class Report:
     rows: int = 0  # without titles, headers and blank rows
     duplicates: int = 0
     rejected: int = 0
-    rejected_rows: list[dict[str, str | int]] = field(default_factory=list)  # file, row, cause
+    rejected_rows: list[dict[str, Any]] = field(default_factory=list)  # file, row, cause
     notes: list[str] = field(default_factory=list)
     # The first and last time as given, where steps are coarser.
     first: str | int | float | None = None
     last: str | int | float | None = None
-
-    def reject(self, file: str, row: int, cause: str) -> None:
-        self.rejected += 1
-        if len(self.rejected_rows) < LISTED_ROWS:
-            self.rejected_rows.append({"file": file, "row": row, "cause": cause})
+    rounded: bool = False  # whether any time was moved back to the start of its step
 
     def rejections(self, shown: int = 10) -> list[str]:
         """A line for each of the first bad rows, and one for the rest."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from wgpnn_fast.data.arrays import Ints
 from wgpnn_fast.data.seconds import DAY, EPOCH, iso_text, month_of, month_start
-from wgpnn_fast.data.time_text import DAY_FIRST, MONTH_FIRST, OrderUnknown, parse_time, unix_seconds_per_tick
+from wgpnn_fast.data.time_text import DAY_FIRST, MONTH_FIRST, parse_time, time_or_none, unix_seconds_per_tick
 from wgpnn_fast.errors import InputError
 
 SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY}
@@ -75,6 +75,11 @@ class TimeAxis:
         count = int(self.width // sizes[name])
         return name if count == 1 else f"{count} {name}s"
 
+    @property
+    def tick(self) -> float:
+        """A length of time that is short beside a step, and long beside rounding errors."""
+        return 0.5 if self.dated else 10 * _ROUNDING * self.width
+
     def steps_of(self, values: ArrayLike) -> Ints:
         """The step that holds each value."""
         position = month_of(values) if self.scale == "month" else np.asarray(values, np.float64)
@@ -99,34 +104,21 @@ class TimeAxis:
             text = str(_plain(number))
             if self.date_format == "unix" and abs(number) >= 1e8:
                 return number * unix_seconds_per_tick(number)
-        try:
-            if number is None or self.date_format == "year" or number >= 1000:
-                return self._parse(text)
-        except ValueError as error:
-            if isinstance(error, InputError):
-                raise
-        raise InputError(f"{text!r} is not a date. Write it as in 2019-01-15 or 2019-01-15T08:30.")
+        # A small number is more likely a step than a year.
+        value = self._parse(text) if number is None or number >= 1000 or self.date_format == "year" else None
+        if value is None:
+            raise InputError(f"{text!r} is not a date. Write it as in 2019-01-15 or 2019-01-15T08:30.")
+        return value
 
-    def _parse(self, text: str) -> float:
-        readings = set()
-        for date_format in (self.date_format, None):
-            try:
-                return parse_time(text, date_format)[0]
-            except OrderUnknown:
-                break
-            except ValueError:
-                continue
-        for order in (DAY_FIRST, MONTH_FIRST):
-            try:
-                readings.add(parse_time(text, order)[0])
-            except ValueError:
-                continue
+    def _parse(self, text: str) -> float | None:
+        """In the data's own format if it fits, else in any that leaves no doubt."""
+        if period := time_or_none(text, self.date_format):
+            return period[0]
+        readings = {period[0] for order in (DAY_FIRST, MONTH_FIRST) if (period := time_or_none(text, order))}
         if len(readings) > 1:
             first, second = (iso_text(value, clock=False) for value in sorted(readings))
             raise InputError(f"{text!r} can be {first} or {second}. Write it in one of those two ways.")
-        if not readings:
-            raise ValueError(text)
-        return readings.pop()
+        return readings.pop() if readings else None
 
     def start_of(self, step: float) -> float:
         """The value at which a step starts. A fraction lies that far into its step."""

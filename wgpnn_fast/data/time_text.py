@@ -45,6 +45,13 @@ def parse_time(text: str, date_format: str | None = None) -> Period:
     return seconds_of(moment), DAY if len(text) <= len("2000-01-01") else 0
 
 
+def time_or_none(text: str, date_format: str | None) -> Period | None:
+    try:
+        return parse_time(text, date_format)
+    except ValueError:
+        return None
+
+
 def _parse_by_format(text: str, date_format: str) -> Period:
     moment = datetime.strptime(text, date_format)
     codes = set(re.findall("%(.)", date_format))

@@ -57,6 +57,7 @@ def read_folder(folder: Path, options: ReadOptions) -> Events:
     relations = _read_names(folder / "relation2id.txt", "relations", relation_count, facts[:, 1], options)
     events = Events.from_facts(facts, entities, relations, axis)
     split = choose_split(events.facts[:, 3], axis, options, spans, events.report)
+    events.report.rounded = options.time_unit is not None
     return replace(events, split=split, reading=replace(options, time_unit=axis.unit))
 
 
@@ -75,9 +76,7 @@ def _read_ids(path: Path, options: ReadOptions) -> Ints:
         number, line = next(
             (n, line) for n, line in enumerate(file, 1) if line.strip() and not _ROW.match(line)
         )
-    raise InputError(
-        f"{path}, row {number}: {line.strip()[:80]!r} is not a subject, relation and object id and a whole time."
-    )
+    raise InputError(f"{path}, row {number}: {line.strip()[:80]!r} is not three ids and a whole time.")
 
 
 def _to_steps(facts: Ints, folder: Path, options: ReadOptions) -> TimeAxis:
