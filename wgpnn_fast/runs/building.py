@@ -6,10 +6,10 @@ from wgpnn_fast.data.events import Events
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.registry import MODELS
+from wgpnn_fast.runs.manifest import SHAPE
 from wgpnn_fast.settings import Settings
 
 _OWN = "custom:"
-_SHAPE_NUMBERS = ("relation_count", "first_step", "training_span")
 
 
 def model_name(model_class: type[Model]) -> str:
@@ -47,13 +47,13 @@ def check_device(name: str) -> None:
 
 
 def describe_shape(shape: Shape) -> dict[str, int]:
-    return {"entity_count": len(shape.entities)} | {
-        name: int(getattr(shape, name)) for name in _SHAPE_NUMBERS
-    }
+    numbers = len(shape.entities), shape.relation_count, shape.first_step, shape.training_span
+    return dict(zip(SHAPE, map(int, numbers), strict=True))
 
 
 def restore_shape(described: dict[str, int], events: Events) -> Shape:
-    return Shape(events.entities[: described["entity_count"]], *(described[name] for name in _SHAPE_NUMBERS))
+    entity_count, *numbers = (described[name] for name in SHAPE)
+    return Shape(events.entities[:entity_count], *numbers)
 
 
 def build_model(model_class: type[Model], settings: Settings, shape: Shape) -> Model:

@@ -12,6 +12,8 @@ from wgpnn_fast.settings import Settings
 
 FORMAT = "wgpnn-run"
 VERSION = 1
+# The model's `Shape`, with a count in place of the entities' names.
+SHAPE = ("entity_count", "relation_count", "first_step", "training_span")
 
 MANIFEST = "manifest.json"
 PREVIOUS_MANIFEST = "manifest.previous.json"
@@ -69,12 +71,17 @@ class Progress:
     cycle_start: float = 0.0  # epochs done when the learning rate's cycle began
     finished: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("epoch", "step", "best_epoch", "stale_epochs"):
+            if not isinstance(getattr(self, name), int) or getattr(self, name) < 0:
+                raise ValueError(f"{name} is not a count")
+
 
 @dataclass
 class Manifest:
     generation: int
     settings: Settings
-    shape: dict[str, int]  # the model's `Shape`, with a count in place of the entities' names
+    shape: dict[str, int]
     source: str  # fingerprint of the events that the run began with
     files: dict[str, list[StoredFile]]  # by role; several files are the ranks' parts, in order
     progress: Progress = field(default_factory=Progress)
@@ -98,7 +105,7 @@ def read_manifest(run: Path) -> Manifest:
         manifest = Manifest(
             generation=int(stored["generation"]),
             settings=Settings(**stored["settings"]),
-            shape={name: int(value) for name, value in stored["shape"].items()},
+            shape={name: int(stored["shape"][name]) for name in SHAPE},
             source=stored["source"],
             files={role: [StoredFile(**file) for file in files] for role, files in stored["files"].items()},
             progress=Progress(**stored["progress"]),

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.evaluation.validation import validate
+from wgpnn_fast.ops.sharding import traffic
 from wgpnn_fast.runs.errors import Diverged, Unfinished
 from wgpnn_fast.runs.generations import commit, last_generation, store_json
 from wgpnn_fast.runs.manifest import Manifest
@@ -18,7 +19,6 @@ from wgpnn_fast.runs.stored_tensors import load_optimizer, load_weights, store_c
 from wgpnn_fast.training.optimizer import learning_rate
 from wgpnn_fast.training.stepper import Stepper
 from wgpnn_fast.training.stopping import StopRequest
-from wgpnn_fast.training.traffic import traffic
 from wgpnn_fast.uncertainty.calibration import fit_calibration
 
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.ops.sharding import all_reduce
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.ranks import Ranks
-from wgpnn_fast.training.traffic import all_reduce
 
 # One cycle as in torch's OneCycleLR, with a shorter rise; shares of the cycle and of the peak rate.
 WARM_UP = 0.1

@@ -11,9 +11,9 @@ import torch
 import torch.distributed as dist
 
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.ops.sharding import all_reduce
 from wgpnn_fast.runs.errors import RunError
 from wgpnn_fast.training.threads import usable_cpus
-from wgpnn_fast.training.traffic import all_reduce
 
 T = TypeVar("T")
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from wgpnn_fast.data.events import Events, Split
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import read_run_events
-from wgpnn_fast.training.train import train_run
+from wgpnn_fast.training.stopping import StopRequest
+from wgpnn_fast.training.train import Job
 
 TAIL = 0.05
 
@@ -33,13 +35,24 @@ def refit_run(
     given: Mapping[str, Any],
     *,
     tail: float = TAIL,
-    **options: Any,
+    model_class: type[Model] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    max_time: float | None = None,
+    progress: bool = True,
 ) -> None:
-    """Train a new run on a run's current events, with its settings under the given ones.
+    """`train_run` on a run's current events, with its settings under the given ones.
 
-    The options are those of `train_run`. Another model starts from its own defaults.
+    Another model starts from its own defaults.
     """
-    events = refit_events(read_run_events(run), tail)
-    stored = asdict(read_manifest(Path(run)).settings)
+    source, target, stop = Path(run), Path(out), StopRequest(max_time)
+    manifest = read_manifest(source)
+    events = refit_events(read_run_events(source), tail)
+    stored = asdict(manifest.settings)
+    del stored["device"], stored["threads"]  # they describe the machine of the first training
     inherited = stored if given.get("model", stored["model"]) == stored["model"] else {}
-    train_run(events, out, {**inherited, **given}, **options)
+    copied = manifest.files["events"] if target.resolve() == source.resolve() else None
+    with stop.listening():
+        Job(target, {**inherited, **given}, model_class, resume, overwrite, progress, copied).train(
+            events, stop
+        )

@@ -118,6 +118,8 @@ def _read_record(folder: Path, identity: dict[str, Any]) -> list[Trial]:
         data, settings, trials = stored["data"], stored["settings"], stored["trials"]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder / RECORD} is damaged or another program's. Pass another --out.") from error
+    if not trials and not _trial_run(folder, 1).exists():
+        return []  # the first trial was refused, so nothing binds the folder to its settings
     if data != identity["data"]:
         raise InputError(f"The search in {folder} was started on other data. Pass another --out.")
     if settings != identity["settings"]:

@@ -17,7 +17,7 @@ from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.runs.building import build_model, check_device, choose_model, describe_shape, restore_shape
 from wgpnn_fast.runs.disk import locked
 from wgpnn_fast.runs.generations import check_target, commit, holds_run, last_generation
-from wgpnn_fast.runs.manifest import Manifest, read_manifest
+from wgpnn_fast.runs.manifest import Manifest, StoredFile, read_manifest
 from wgpnn_fast.runs.run import kept_tidy
 from wgpnn_fast.runs.stored_events import fingerprint, load_events, store_events
 from wgpnn_fast.settings import Settings
@@ -66,6 +66,7 @@ class Job:
     resume: bool = False
     overwrite: bool = False
     progress: bool = True
+    copied_events: list[StoredFile] | None = None  # when a run is overwritten by training on its own events
 
     def train(self, events: Events | None, stop: StopRequest) -> None:
         with joined_ranks() as ranks, ExitStack() as held:
@@ -97,6 +98,8 @@ class Job:
         def commit_events() -> Manifest:
             self._lock(held)
             check_target(self.run, resume=False, overwrite=self.overwrite)  # again, now as the only writer
+            if self.copied_events and read_manifest(self.run).files["events"] != self.copied_events:
+                raise InputError(f"The run {self.run} was updated meanwhile. Repeat the command.")
             manifest.generation = last_generation(self.run) + 1 if holds_run(self.run) else 1
             manifest.files = store_events(self.run, manifest.generation, events)
             commit(self.run, manifest)
@@ -144,7 +147,7 @@ def _reproducible(settings: Settings, sharing_cpus: int) -> Iterator[None]:
         use_threads(settings.threads, sharing_cpus)
         if settings.device == "cpu" and not torch.are_deterministic_algorithms_enabled():
             # Otherwise the gradient of `table[indices]` adds its rows in the order that threads arrive.
-            options = torch.utils.deterministic
+            options: Any = torch.utils.deterministic
             undo.callback(setattr, options, "fill_uninitialized_memory", options.fill_uninitialized_memory)
             undo.callback(torch.set_deterministic_debug_mode, "default")
             options.fill_uninitialized_memory = False
