@@ -1,10 +1,11 @@
 """The variance of an object's logit: the GP's own, scaled until it explains the pair's next events.
 
-    variance = counting variance · exp(network(evidence)) · (σ² + floor)^κ · (1 + horizon)^λ
+    variance = amplitude · (σ² + floor)^κ · (1 + horizon)^λ
+    amplitude = 0.8 · v + 0.15 · √v · exp(network(evidence)),   v = 1 / (hits + ½) + 1 / (misses + ½)
 
-The counting variance is that of log-odds estimated from the pair's events alone. It carries the fit
-where validation says little, as for pairs that are too thin to repeat. κ and λ are positive, so the
-variance follows the GP's shape over time and grows with the horizon.
+v is the variance of log-odds counted from the pair's own past. Eight draws can hardly tell a small variance
+from none, so without that first term the fit often made bands too narrow. The network adds drift and the
+model's own error. κ and λ are positive: the variance follows the GP's shape and grows with the horizon.
 """
 
 from dataclasses import dataclass
@@ -21,7 +22,9 @@ from wgpnn_fast.uncertainty.features import TOTAL, count_features
 from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, VARIANCE_GRID, tabulate_log_loss
 from wgpnn_fast.uncertainty.network import Network, fit_network
 
-# Lets a model that has no variance of its own be calibrated too.
+COUNTING_SHARE = 0.8
+EXCESS_SHARE = 0.15
+# Lets a model that has no variance of its own be calibrated too. σ² + floor is measured in two floors.
 GP_FLOOR = 0.1
 # The least and the most that κ and λ can be.
 LEAST_POWERS = (0.1, 0.03)
@@ -48,7 +51,7 @@ def gather_evidence(
     share = np.clip(probability, 1e-6, 1 - 1e-6)
     features = np.column_stack((*map(count_features, (pair, triple, link)), np.log(share / (1 - share))))
     hits, misses = triple[:, TOTAL], pair[:, TOTAL] - triple[:, TOTAL]
-    growth = np.column_stack((np.log(gp_variance + GP_FLOOR), np.log1p(queries.horizon[rows])))
+    growth = np.column_stack((np.log((gp_variance / GP_FLOOR + 1) / 2), np.log1p(queries.horizon[rows])))
     return Evidence(features.astype(np.float32), 1 / (hits + 0.5) + 1 / (misses + 0.5), growth)
 
 
@@ -95,7 +98,9 @@ def fit_amplitude(evidence: Evidence, probability: Floats, hits: Ints, draws: In
 def _variance(output: Tensor, powers: Tensor, evidence: Evidence) -> Tensor:
     least, most = (torch.tensor(bounds, dtype=torch.float64) for bounds in (LEAST_POWERS, MOST_POWERS))
     growth = torch.from_numpy(evidence.growth) @ torch.lerp(least, most, powers.double().sigmoid())
-    return _capped(torch.from_numpy(evidence.counting_variance) * (output + growth).clamp(-30, 30).exp())
+    counting = torch.from_numpy(evidence.counting_variance)
+    amplitude = COUNTING_SHARE * counting + EXCESS_SHARE * counting.sqrt() * output.clamp(max=30).exp()
+    return _capped(amplitude * growth.exp())
 
 
 def _capped(variance: Any) -> Any:

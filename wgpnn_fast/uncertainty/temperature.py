@@ -19,7 +19,15 @@ DECAY = 30.0
 
 
 def query_features(history: History, queries: Queries, digest: Digest) -> Floats:
-    """[B, F]: the horizon, how the scores fall off, and the past of the pair and of its best object."""
+    """[B, F]: the horizon, how the scores fall off, and the past of the pair and of its best objects.
+
+    Each is continuous in the scores, so a forecast does not jump on the day that two objects change places.
+    """
+    rows = np.repeat(np.arange(len(queries)), digest.leaders.shape[1])
+    counts = count_features(history.triple_counts(queries, rows, digest.leaders.ravel()))
+    shares = np.exp(-2 * np.minimum(digest.leader_gaps, 20))
+    shares -= shares[:, -1:]
+    shares /= shares.sum(axis=1, keepdims=True) + 0.01
     gaps = np.pad(digest.leader_gaps, ((0, 0), (0, LEADERS - digest.leaders.shape[1])), mode="edge")
     odds = log_odds_against_best(digest, torch.ones(len(queries))).numpy()
     return np.column_stack(
@@ -28,7 +36,7 @@ def query_features(history: History, queries: Queries, digest: Digest) -> Floats
             np.arcsinh(odds),
             np.log1p(gaps[:, 1:]),
             count_features(history.pair_counts(queries)),
-            count_features(history.triple_counts(queries, np.arange(len(queries)), digest.leaders[:, 0])),
+            np.einsum("bk,bkf->bf", shares, counts.reshape(*shares.shape, -1)),
         )
     ).astype(np.float32)
 
