@@ -1,6 +1,7 @@
 """Adds newer events to a run's, on its time axis and with its ids."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,8 +44,8 @@ def read_additions(events: Events, source: Any, replace_from: Any = None, **over
     _check_fixed(events, options)
     kept = len(events) if replace_from is None else _count_before(events, replace_from)
     placed, entities, relations, report = _read(events, listed(source), options)
-    new_entities = renumber(placed, "entities", entities, events.entities)
-    new_relations = renumber(placed, "relations", relations, events.relations)
+    new_entities = renumber(placed, "entities", entities, events.entities, report)
+    new_relations = renumber(placed, "relations", relations, events.relations, report)
     incoming = distinct_facts(placed)
     report.duplicates += len(placed) - len(incoming)
 
@@ -129,7 +130,7 @@ def _moved(other: Events, axis: TimeAxis) -> tuple[Ints, Names, Names, Report]:
             f"({axis.unit}). Pass their file or frame itself."
         )
     facts = np.column_stack((other.facts[:, :3], moved[where]))
-    return facts, other.entities, other.relations, replace(other.report)
+    return facts, other.entities, other.relations, deepcopy(other.report)
 
 
 def _without(facts: Ints, others: Ints) -> Ints:

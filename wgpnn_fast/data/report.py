@@ -1,8 +1,10 @@
 """What happened to the rows that were read."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
+LOG = logging.getLogger("wgpnn_fast")
 # Bad rows that are listed one by one. All are counted.
 LISTED_ROWS = 1000
 
@@ -20,6 +22,11 @@ class Report:
     first: str | int | float | None = None
     last: str | int | float | None = None
     rounded: bool = False  # whether any time was moved back to the start of its step
+
+    def warn(self, text: str) -> None:
+        """A note that also goes to the log, and so to standard error."""
+        self.notes.append(text)
+        LOG.warning(text)
 
     def rejections(self, shown: int = 10) -> list[str]:
         """A line for each of the first bad rows, and one for the rest."""

@@ -9,6 +9,7 @@ from wgpnn_fast.data.arrays import Floats, Ints
 
 DAY = 86_400
 EPOCH = datetime(1970, 1, 1)
+EXCEL_DAY_OF_1970 = 25_569
 _UTC_EPOCH = EPOCH.replace(tzinfo=UTC)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgpnn_fast.data.arrays import Ints
-from wgpnn_fast.data.seconds import DAY, EPOCH, iso_text, month_of, month_start
+from wgpnn_fast.data.seconds import DAY, EPOCH, EXCEL_DAY_OF_1970, iso_text, month_of, month_start
 from wgpnn_fast.data.time_text import DAY_FIRST, MONTH_FIRST, parse_time, time_or_none, unix_seconds_per_tick
 from wgpnn_fast.errors import InputError
 
@@ -101,7 +101,9 @@ class TimeAxis:
                 raise InputError(f"The data's times are plain numbers, and {text!r} is not one.")
             return number
         if number is not None:
-            text = str(_plain(number))
+            text = text.removesuffix(".0")
+            if self.date_format == "excel" and 10_000 <= number < 100_000:
+                return round((number - EXCEL_DAY_OF_1970) * DAY)
             if self.date_format == "unix" and abs(number) >= 1e8:
                 return number * unix_seconds_per_tick(number)
         # A small number is more likely a step than a year.

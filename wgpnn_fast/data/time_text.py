@@ -31,13 +31,15 @@ class OrderUnknown(ValueError):
 
 
 def parse_time(text: str, date_format: str | None = None) -> Period:
-    """Raises ValueError for text that is no time. An ISO date is read whatever the format."""
+    """Raises ValueError for text that is no time. A day-first or month-first format lets ISO dates pass."""
     if date_format and "%" in date_format:
         try:
             return _parse_by_format(text, date_format)
         except ValueError:
             if not _YEAR_FIRST.match(text) or date_format.startswith("%Y"):
                 raise
+    if len(text) > len("20000101") and text.isdecimal():  # fromisoformat would take a digit for the T
+        raise ValueError(text)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -54,6 +56,8 @@ def time_or_none(text: str, date_format: str | None) -> Period | None:
 
 def _parse_by_format(text: str, date_format: str) -> Period:
     moment = datetime.strptime(text, date_format)
+    if text.isdecimal() and moment.strftime(date_format) != text:  # strptime reads 201811 as 2018-1-1
+        raise ValueError(text)
     codes = set(re.findall("%(.)", date_format))
     if codes & set("HIXc"):
         return seconds_of(moment), 0

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 
 from wgpnn_fast.data.reading.table import Column
 from wgpnn_fast.errors import InputError
@@ -33,6 +34,6 @@ def fetch_column(connection: duckdb.DuckDBPyConnection, name: str) -> Column:
     found = connection.execute(
         f"SELECT cells.rowid AS row, code FROM cells JOIN texts ON coalesce({name}, '') = text"
     ).fetchnumpy()
-    codes = found["code"].copy()
-    codes[found["row"]] = found["code"]  # a join does not keep the order
+    codes = np.empty(len(found["code"]), np.int32)
+    codes[np.asarray(found["row"])] = found["code"]  # a join does not keep the order
     return Column.of(codes, connection.execute("SELECT text FROM texts ORDER BY code").fetchnumpy()["text"])

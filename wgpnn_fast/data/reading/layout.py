@@ -197,7 +197,7 @@ def _suits(role: str, cells: list[str]) -> bool:
 
 def _by_position(table: Table, rows: list[Row], width: int, given: Mapping[str, str]) -> dict[str, int]:
     """Subject, relation, object, time and perhaps an end. Dates are also found in another place."""
-    filled = [at for at in range(width) if _cells(rows, at)]
+    margin = next(at for at in range(width + 1) if at == width or _cells(rows, at))
     if width < len(NEEDED):
         raise InputError(
             f"{table.name} has {width} column{'s' * (width > 1)} when read as {table.form}, and "
@@ -209,9 +209,7 @@ def _by_position(table: Table, rows: list[Row], width: int, given: Mapping[str, 
             if not (name.isdecimal() and 1 <= int(name) <= width):
                 raise InputError(f"{table.name} has no header, so --{role}-column must be from 1 to {width}.")
             positions[role] = int(name) - 1
-    free = [
-        at for at in (filled if len(filled) >= len(NEEDED) else range(width)) if at not in positions.values()
-    ]
+    free = [at for at in range(min(margin, width - len(NEEDED)), width) if at not in positions.values()]
     dated = [at for at in free if _holds_dates(_cells(rows, at))]
     if dated and "time" not in positions:
         positions["time"] = dated[0]
@@ -234,8 +232,8 @@ def _holds_dates(cells: list[str]) -> bool:
 
 
 def _holds_ends(rows: list[Row], position: int) -> bool:
-    """Dates, or years that follow the years before them. Other numbers may be weights."""
+    """Dates, or long numbers such as years that follow those before them. Others may be weights."""
     pairs = [cells[position - 1 : position + 1] for _, cells in rows if position < len(cells)]
     closed = [(start, end) for start, end in pairs if not is_open(end)]
-    years = sum(len(start) == len(end) >= 4 and start <= end and is_date(end) for start, end in closed)
-    return _holds_dates(_cells(rows, position)) or 2 * years > len(closed)
+    later = sum(len(start) == len(end) >= 4 and start <= end and _is_time(end) for start, end in closed)
+    return _holds_dates(_cells(rows, position)) or later > 0.8 * len(closed)

@@ -1,5 +1,6 @@
 """Gives names their ids, so that neither the order of rows nor a file's format changes the result."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from wgpnn_fast.data.arrays import Ints
 from wgpnn_fast.data.limits import check_limit
 from wgpnn_fast.data.reading.table import clean
+from wgpnn_fast.data.report import Report
 
 _NEVER = np.iinfo(np.int64).max
+_PLAIN_MARKS = str.maketrans("‘’“”–—_", "''\"\"-- ")
 
 
 def renumber(
-    facts: Ints, kind: str, names: Sequence[str] | np.ndarray, known: tuple[str, ...]
+    facts: Ints, kind: str, names: Sequence[str] | np.ndarray, known: tuple[str, ...], report: Report
 ) -> tuple[str, ...]:
     """Rewrites the ids of "entities" or "relations" in place, and returns the names that follow `known`.
 
@@ -31,4 +34,25 @@ def renumber(
     ids[fresh] = len(known) + np.arange(len(fresh))
     for column in columns:
         facts[:, column] = ids[facts[:, column]]
-    return tuple(names[index] for index in fresh.tolist())
+    added = tuple(names[index] for index in fresh.tolist())
+    if added:
+        _warn_of_lookalikes(kind, known, added, report)
+    return added
+
+
+def _outline(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).translate(_PLAIN_MARKS).casefold().split()).rstrip(
+        "."
+    )
+
+
+def _warn_of_lookalikes(kind: str, known: tuple[str, ...], added: tuple[str, ...], report: Report) -> None:
+    """US and us may be two things or one. Only the user knows, so they are kept apart."""
+    seen = {_outline(name): name for name in known}
+    pairs = [(other, name) for name in added if (other := seen.setdefault(_outline(name), name)) != name]
+    if pairs:
+        examples = "; ".join(f"{other!r} and {name!r}" for other, name in pairs[:3])
+        rest = f"; {len(pairs) - 3:,} more" if len(pairs) > 3 else ""
+        report.warn(
+            f"These {kind} differ only in case, spacing or punctuation, and are kept apart: {examples}{rest}."
+        )

@@ -1,6 +1,5 @@
 """The accepted rows of one or more tables. Every other row is reported with its cause."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +13,7 @@ from wgpnn_fast.data.reading.layout import PART_NAMES, column_flags, find_layout
 from wgpnn_fast.data.reading.sources import open_table
 from wgpnn_fast.data.reading.table import Column
 from wgpnn_fast.data.reading.time_column import Times, is_open, parse_times
-from wgpnn_fast.data.report import LISTED_ROWS, Report
+from wgpnn_fast.data.report import LISTED_ROWS, LOG, Report
 from wgpnn_fast.data.splits import PARTS
 from wgpnn_fast.errors import InputError
 
@@ -75,7 +74,7 @@ class _Ledger:
             advice = "Check the --...-column flags, --date-format and --delimiter."
             raise InputError(f"{count} cannot be read:\n  {lines}\n{advice}")
         if rejected:
-            logging.getLogger("wgpnn_fast").warning("Skipped %s:\n  %s", count, lines)
+            LOG.warning("Skipped %s:\n  %s", count, lines)
         return report
 
 
@@ -157,7 +156,7 @@ def _periods(
     doubtful = np.flatnonzero(np.isnan(times.start) | (times.start > 2.5e11 if times.dated else False))
     value_is_open[doubtful] = [is_open(text) for text in column.values[doubtful]]
     opened = value_is_open[codes]
-    ledger.reject(opened.all(axis=0), lambda _: "it has no time")
+    ledger.reject(np.logical_and.reduce(opened), lambda _: "it has no time")
     kind = "a date" if times.dated else "a number"
     for side, role in zip(range(1 + lasting), ("time", "end"), strict=False):
         ledger.reject(

@@ -33,6 +33,8 @@ def choose_axis(rows: Rows, unit: str | None) -> TimeAxis:
             unit = "day"
         units = list(DATED_UNITS[max(DATED_UNITS.index(unit), DATED_UNITS.index(exact or unit)) :])
     else:
+        if rows.end is not None and float(unit) > 1:  # a fact from 0 to 10 also holds at 5
+            unit = "1"
         units = [unit, *(str(float(unit) * 10**power) for power in range(1, 20))]
     if rows.end is None:
         return axis(units[0])
@@ -80,5 +82,5 @@ def place_rows(rows: Rows, axis: TimeAxis) -> Ints:
     if count := np.count_nonzero(np.isinf(rows.end)):
         report.notes.append(f"{count:,} facts have no end, so they last until {axis.label_value(present)}.")
     if count := np.count_nonzero(last_steps > axis.steps_of(present)):
-        report.notes.append(f"{count:,} facts lie far after the rest, until {report.last}. Check them.")
+        report.warn(f"{count:,} facts lie far after the rest, until {report.last}. Check them.")
     return np.column_stack((np.repeat(rows.ids, lengths, axis=0), ranges(steps, lengths)))

@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from wgpnn_fast.data.arrays import Ints
 
 PREVIEW_ROWS = 200
-# Besides white space: zero-width spaces, and the byte-order marks that joining files leaves behind.
-_INVISIBLE = "\u200b\ufeff"
+# No-break spaces, zero-width spaces, and the byte-order marks that joining files leaves behind.
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 
 Row = tuple[int, list[str]]  # number from 1, and cells
 
 
 def clean(text: str) -> str:
-    """Without padding, and with accents in one spelling."""
+    """Without padding, and with spaces and accents in one spelling."""
     if text.isascii():
         return text.strip()
-    return unicodedata.normalize("NFC", text.strip().strip(_INVISIBLE).strip())
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
 
 
 @dataclass(frozen=True)

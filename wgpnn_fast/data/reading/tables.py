@@ -24,8 +24,8 @@ def read_tables(sources: Sequence[Any], options: ReadOptions, parts: Sequence[st
         raise InputError(f"There are no events below the header. {report.notes[0]}")
     axis = choose_axis(rows, options.time_unit)
     placed = place_rows(rows, axis)
-    entities = renumber(placed, "entities", rows.entities, ())
-    relations = renumber(placed, "relations", rows.relations, ())
+    entities = renumber(placed, "entities", rows.entities, (), report)
+    relations = renumber(placed, "relations", rows.relations, (), report)
     facts = distinct_facts(placed)
     report.duplicates = len(placed) - len(facts)
 
@@ -36,7 +36,5 @@ def read_tables(sources: Sequence[Any], options: ReadOptions, parts: Sequence[st
             spans[PARTS[index]] = (int(axis.steps_of(starts.min())), int(axis.steps_of(starts.max())))
     split = choose_split(facts[:, 3], axis, options, spans, report)
     if not axis.dated and not options.date_format and 20_000 < rows.start.min() <= rows.start.max() < 60_000:
-        report.notes.append(
-            "The times are read as plain numbers. If they are days, pass --date-format excel."
-        )
+        report.warn("The times are read as plain numbers. If they are days, pass --date-format excel.")
     return Events(facts, entities, relations, axis, split, replace(rows.reading, time_unit=axis.unit), report)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from wgpnn_fast.data.arrays import Floats
 from wgpnn_fast.data.reading.table import Column
-from wgpnn_fast.data.seconds import DAY, iso_text, month_start
+from wgpnn_fast.data.seconds import DAY, EXCEL_DAY_OF_1970, iso_text, month_start
 from wgpnn_fast.data.time_text import (
     DAY_FIRST,
     MONTH_FIRST,
@@ -27,7 +27,6 @@ _COMPACT_FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14
 _OPEN = re.compile(
     r"[-–—#?]*|n/?a|na[nt]|null|none|present|now|ongoing|open|current|unknown|inf(inity)?|9999(\D.*|1231)?"
 )
-_EXCEL_DAY_OF_1970 = 25_569
 _FIRST_SECOND, _LAST_SECOND = month_start([12 * (-9999 - 1970), 12 * (10_000 - 1970)])
 _ORDER_ADVICE = "Pass --date-format day-first or --date-format month-first, or a format such as %d/%m/%Y."
 
@@ -68,27 +67,25 @@ def parse_times(column: Column, given: str | None, known: str | None, place: Cal
         return Times(numbers, np.zeros(len(texts)), date_format)
 
     start, length = _number_periods(numbers, date_format)
+    # An order that only an earlier file settled is checked against this one before it is used.
+    text_format = date_format if given or "%" in (date_format or "") else None
+    # Among dates, 17 is a mistake and not a year.
+    pending = np.isnan(start) & ~((numbers < 1000) & ("%" not in (text_format or "")))
     undecided = []
-    for index in np.flatnonzero(np.isnan(start)):
-        text = texts[index]
-        # Among dates, 17 is a mistake and not a year.
-        if numbers[index] < 1000 and "%" not in (date_format or "") and not text.startswith("0"):
-            continue
+    for index in np.flatnonzero(pending).tolist():
+        text = texts[index].removesuffix(".0")
         try:
-            start[index], length[index] = parse_time(text.removesuffix(".0"), date_format if given else None)
+            start[index], length[index] = parse_time(text, text_format)
         except OrderUnknown:
             undecided.append(index)
         except ValueError:
-            if period := time_or_none(text.removesuffix(".0"), date_format):
+            if not given and (period := time_or_none(text, None)):
                 start[index], length[index] = period
     if undecided:
-        if not (
-            date_format and "%" in date_format and all(time_or_none(texts[i], date_format) for i in undecided)
-        ):
-            order = _settle_order(column, undecided, known, place)
-            date_format = order or date_format
+        order = _settle_order(column, undecided, known, place)
+        date_format = order or date_format
         for index in undecided:
-            if period := time_or_none(texts[index], date_format) or _same_either_way(texts[index]):
+            if period := time_or_none(texts[index], order or DAY_FIRST):
                 start[index], length[index] = period
     start[~((start >= _FIRST_SECOND) & (start < _LAST_SECOND))] = np.nan
     if not (start[np.isfinite(start)] % DAY).any():  # spreadsheets add a midnight to every date
@@ -111,7 +108,7 @@ def _check_format(text: str) -> None:
 def _numbers(column: Column, place: Callable[[int], str]) -> Floats:
     """Each distinct value as a number, with a decimal point or comma."""
     numbers = np.array(pd.to_numeric(column.values, errors="coerce"), np.float64)
-    rest = np.flatnonzero(np.isnan(numbers))
+    rest = np.flatnonzero(np.isnan(numbers)).tolist()
     commas = [i for i in rest if "," in column.values[i] and re.fullmatch(r"-?\d+,\d+", column.values[i])]
     unclear = [i for i in commas if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", column.values[i])]
     if unclear and len(unclear) == len(commas):
@@ -153,17 +150,12 @@ def _number_periods(numbers: Floats, date_format: str | None) -> tuple[Floats, F
         tick = unix_seconds_per_tick(float(np.nanmedian(numbers)))
         start = np.round(numbers * tick, 3)
     elif date_format == "excel":
-        start = np.round((numbers - _EXCEL_DAY_OF_1970) * DAY)
+        start = np.round((numbers - EXCEL_DAY_OF_1970) * DAY)
     elif date_format == "year":
         years = (numbers % 1 == 0) & (np.abs(numbers) <= 9999)
         months = 12 * (numbers[years] - 1970)
         start[years], length[years] = month_start(months), month_start(months + 12) - month_start(months)
     return start, length
-
-
-def _same_either_way(text: str) -> tuple[float, float] | None:
-    period = time_or_none(text, DAY_FIRST)
-    return period if period == time_or_none(text, MONTH_FIRST) else None
 
 
 def _first_place(column: Column, index: int, place: Callable[[int], str]) -> str:

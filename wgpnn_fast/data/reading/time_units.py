@@ -4,10 +4,10 @@ import numpy as np
 
 from wgpnn_fast.data.arrays import Floats
 from wgpnn_fast.data.seconds import DAY, month_of
-from wgpnn_fast.data.time_axis import TimeAxis
+from wgpnn_fast.data.time_axis import SECONDS_IN, TimeAxis
 
-# Steps that hold an event. Empty ones do not count, so one mistyped year does not change the unit.
-FEWEST_STEPS, MOST_STEPS = 30, 5000
+FEWEST_STEPS = 30
+MOST_STEPS = 5000  # that hold an event, so that one mistyped year does not change the unit
 DATED_UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "year", "decade")
 
 
@@ -24,9 +24,12 @@ def _filled_steps(values: Floats, unit: str, *, dated: bool) -> int:
 def _dated_unit(values: Floats) -> str:
     """Days, unless they are too few for times of day, too many, or the data keeps a slower beat."""
     days = np.unique(values // DAY)
-    if len(days) < min(FEWEST_STEPS, len(values)):
+    span = values[-1] - values[0]
+    if span < FEWEST_STEPS * DAY and len(days) < len(values):
         for unit in ("hour", "minute"):
-            if _filled_steps(values, unit, dated=True) >= min(FEWEST_STEPS, len(values)):
+            if span >= FEWEST_STEPS * SECONDS_IN[unit] or _filled_steps(values, unit, dated=True) == len(
+                values
+            ):
                 return unit
         return "second"
     if len(days) >= 3:
