@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from wgpnn_fast import __version__
 from wgpnn_fast.cli import demo, evaluate, forecast, info, inspect, refit, search, train, update
@@ -20,9 +21,15 @@ _CLOSED_PIPE = 141  # 128 + SIGPIPE
 _PATH_MISTAKES = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the usage, whose many lines would bury the cause."""
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
 def build_parser() -> argparse.ArgumentParser:
     # An abbreviated flag that works today would break when a later one shares its prefix.
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="wgpnn",
         description="Forecasts events in temporal knowledge graphs, and says how sure it is.",
         epilog="wgpnn COMMAND --help lists a command's flags.",
@@ -44,38 +51,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
     try:
-        status = _run(argv)
+        _run(argv)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     except InputError as error:
-        return _fail(f"wgpnn: {error}", USER_MISTAKE)
+        return _fail(error, USER_MISTAKE)
     except (RunError, Unfinished) as error:
-        return _fail(f"wgpnn: {error}", error.exit_status)
+        return _fail(error, error.exit_status)
     except OSError as error:
-        return _fail(f"wgpnn: {error}", USER_MISTAKE if isinstance(error, _PATH_MISTAKES) else 1)
+        return _fail(error, USER_MISTAKE if isinstance(error, _PATH_MISTAKES) else 1)
     except ImportError as error:
-        return _fail(f"wgpnn: {error}", 1)
+        return _fail(error, 1)
     except MemoryError:
-        return _fail("wgpnn: There is not enough memory.", 1)
+        return _fail("There is not enough memory.", 1)
     except KeyboardInterrupt:
-        return _fail("wgpnn: Interrupted.", 128 + signal.SIGINT)
-    return status
-
-
-def _run(argv: Sequence[str] | None) -> int:
-    try:
-        arguments = build_parser().parse_args(argv)
-    except SystemExit as stop:  # argparse has printed the help, or the mistake
-        return int(stop.code or 0)
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-        arguments.command(arguments)
+        return _fail("Interrupted.", 128 + signal.SIGINT)
     return 0
 
 
-def _fail(message: str, status: int) -> int:
-    say(*message.split("\n"))
+def _run(argv: Sequence[str] | None) -> None:
+    try:
+        arguments = build_parser().parse_args(argv)
+    except SystemExit:  # argparse has printed the help or the version
+        return
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        arguments.command(arguments)
+
+
+def _fail(cause: object, status: int) -> int:
+    say(*f"wgpnn: {cause}".split("\n"))
     return status

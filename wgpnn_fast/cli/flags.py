@@ -117,10 +117,8 @@ def _add_fields(group: Any, options: Any, only: Collection[str] | None = None) -
         elif option.type in (int, float):
             kind = {"type": option.type, "metavar": "N" if option.type is int else "X"}
         else:
-            kind = {
-                "choices": choices,
-                "metavar": None if choices else option.name.rpartition("_")[2].upper(),
-            }
+            word = option.name.rpartition("_")[2].upper().replace("FROM", "TIME")
+            kind = {"choices": choices, "metavar": None if choices else word}
         flag, text = "--" + option.name.replace("_", "-"), option.metadata["help"].replace("%", "%%")
         group.add_argument(flag, default=argparse.SUPPRESS, help=text, **kind)
 

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--as-of", metavar="TIME", help="use only the events before this time, for a back-test")
     text = "a table of questions, with columns subject or object, relation and time; the flags fill its gaps"
     add("--queries", metavar="FILE", help=text)
+    add("--encoding", help="of that file, if it is not UTF-8, such as cp1252 or utf-16")
 
     add = parser.add_argument_group("the answers").add_argument
     add("--top", metavar="N", type=int, help="most answers to show (default: 10, or all of a set or a list)")
@@ -49,7 +50,8 @@ def run(arguments: Namespace) -> None:
     _check_files(arguments)
     from wgpnn_fast.forecasting.answers import Selection, answer
     from wgpnn_fast.forecasting.forecast import batch_table
-    from wgpnn_fast.forecasting.questions import FIELDS, Interpreter
+    from wgpnn_fast.forecasting.query_rows import FIELDS
+    from wgpnn_fast.forecasting.questions import Interpreter
     from wgpnn_fast.forecasting.tables import write_table
 
     trained = flags.open_given_run(arguments)
@@ -58,7 +60,9 @@ def run(arguments: Namespace) -> None:
     if arguments.queries is None:
         questions = [interpreter.question(asked, arguments.until, arguments.as_of)]
     else:
-        questions = interpreter.questions(arguments.queries, asked, arguments.until, arguments.as_of)
+        questions = interpreter.questions(
+            arguments.queries, asked, arguments.until, arguments.as_of, arguments.encoding
+        )
     candidates = interpreter.shortlist(arguments.candidates)
     selection = Selection(arguments.top, candidates, arguments.coverage, arguments.min_probability)
     forecasts = answer(trained, questions, selection)
@@ -93,7 +97,7 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
         asked = "subject" if result["subject"] is None else "object"
         yield ""
         yield from table(
-            [(asked, "probability", "90% band", "variance", "past", "latest support"), *rows], "<>>>><"
+            [(asked, "probability", "90% band", "variance", "past events", "latest support"), *rows], "<>>>><"
         )
         yield ""
         yield "A probability is a share of this pair's events, given that one happens."

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.train import show_trained
+from wgpnn_fast.errors import InputError
 
 SUMMARY = "train afresh on all of a run's events but a short tail, which calibrates it"
 
@@ -17,7 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    settings, _ = flags.given(arguments)
+    settings, reading = flags.given(arguments)
+    if reading:
+        raise InputError(f"A refit takes the run's events as they are, so {', '.join(reading)} cannot apply.")
     from wgpnn_fast.training.refit import refit_run
 
     refit_run(arguments.run, arguments.out, settings, tail=arguments.tail, **flags.target(arguments))

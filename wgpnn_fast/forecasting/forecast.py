@@ -40,7 +40,7 @@ class Forecast:
 
     def to_frame(self) -> pd.DataFrame:
         frame = pd.DataFrame(self.candidates, columns=list(ANSWER_COLUMNS))
-        frame.attrs = self.details()
+        frame.attrs.update(self.details().items())
         return frame
 
 
@@ -57,7 +57,7 @@ def event_text(event: dict[str, Any]) -> str:
 
 def batch_table(forecasts: Sequence[Forecast]) -> pd.DataFrame:
     """A row for each answer of each query, with plain cells. A query that abstains keeps one empty row."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for number, forecast in enumerate(forecasts, 1):
         context, pair = forecast.context, forecast.context["pair_activity"]
         shared = {name: context[name] for name in (*_QUESTION_COLUMNS, "abstained")} | {

@@ -27,6 +27,7 @@ _STYLE: dict = {
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
     "svg.fonttype": "none",
+    "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

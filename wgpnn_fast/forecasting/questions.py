@@ -1,21 +1,19 @@
 """From names and dates to the queries that a model answers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wgpnn_fast.data.arrays import Ints
 from wgpnn_fast.data.events import Events
 from wgpnn_fast.data.queries import Queries
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.forecasting.names import Names
+from wgpnn_fast.forecasting.query_rows import FIELDS, query_rows
 from wgpnn_fast.forecasting.text import counted
 
-FIELDS = ("subject", "relation", "object", "at")
 # The history index counts steps in 32 bits.
 FARTHEST_STEP = 2**30
 MOST_FAULTS_SHOWN = 5
@@ -72,7 +70,12 @@ class Interpreter:
         return Question(entity, directed, first, last, min(first, cutoff))
 
     def questions(
-        self, rows: Any, defaults: Mapping[str, Any], until: Any = None, as_of: Any = None
+        self,
+        rows: Any,
+        defaults: Mapping[str, Any],
+        until: Any = None,
+        as_of: Any = None,
+        encoding: str | None = None,
     ) -> list[Question]:
         """The questions of a file, a frame, or a list of mappings or of (subject, relation, time).
 
@@ -82,11 +85,11 @@ class Interpreter:
             if time is not None:
                 self.step_of(time)
         questions, faults = [], []
-        for number, fields in enumerate(_records(rows), 1):
+        for place, fields in query_rows(rows, encoding):
             try:
                 questions.append(self.question({**defaults, **fields}, until, as_of))
             except InputError as error:
-                faults.append(f"Query {number}: {error}")
+                faults.append(f"{place}: {error}")
                 if len(faults) == MOST_FAULTS_SHOWN:
                     faults.append("Later queries were not checked.")
                     break
@@ -144,42 +147,6 @@ class Interpreter:
             end = self.axis.label(self.next_step - 1)
             raise InputError(f"{time} lies too far after the run's last event, at {end}.")
         return step
-
-
-def _records(rows: Any) -> Iterable[dict[str, Any]]:
-    """The filled `FIELDS` of each row."""
-    if isinstance(rows, str | Path):
-        from wgpnn_fast.data.reading.text_table import read_text_table
-
-        rows = read_text_table(rows)
-    if isinstance(rows, pd.DataFrame):
-        rows = rows.to_dict("records")
-    elif hasattr(rows, "to_dicts"):  # polars
-        rows = rows.to_dicts()
-    elif isinstance(rows, Mapping):
-        raise InputError("Give the queries as a frame or a list of rows, not as one mapping.")
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, Mapping):
-            if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 3:
-                raise InputError(
-                    f"Query {number} must be a mapping or (subject, relation, time), not {row!r}."
-                )
-            row = dict(zip(("subject", "relation", "at"), row, strict=True))
-        yield _fields(row)
-
-
-def _fields(row: Mapping[Any, Any]) -> dict[str, Any]:
-    fields = {}
-    for column, value in row.items():
-        name = str(column).strip().lower()
-        name = "at" if name in ("time", "date", "timestamp") else name
-        if name not in FIELDS or name in fields:
-            raise InputError(
-                f'The queries have {"a second" if name in fields else "an unknown"} column "{column}". '
-                "Their columns are subject, relation, object and time."
-            )
-        fields[name] = value
-    return {name: value for name, value in fields.items() if not pd.isna(value) and str(value).strip()}
 
 
 def _is_id_array(values: Any) -> bool:
