@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "ops/head.h"
+#include "ops/product.h"
 #include "ops/ragged.h"
 #include "ops/sparse_uce.h"
 
@@ -38,6 +39,8 @@ void define_ops(py::class_<Runtime>& runtime) {
       .def("head_posterior", head_posterior<T>, without_gil)
       .def("head_statistics", head_statistics<T>, without_gil)
       .def("head_gradient", head_gradient<T>, without_gil)
+      .def("product_forward", product_forward<T>, without_gil)
+      .def("product_backward", product_backward<T>, without_gil)
       .def("sparse_uce", sparse_uce<T>, without_gil)
       .def("gather_rows", gather_rows<T>, without_gil)
       .def("scatter_rows", scatter_rows<T>, without_gil)

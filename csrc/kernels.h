@@ -67,6 +67,18 @@ struct Entry {
   T weight;
 };
 
+// Element (i, j) is at data[i * row_stride + j * column_stride].
+template <class T>
+struct Matrix {
+  T* data;
+  Index row_stride, column_stride;
+};
+
+// Of a product [rows, depth]·[depth, columns].
+struct Extents {
+  Index rows, columns, depth;
+};
+
 // The kernels that are unrolled over the number of pseudo-points. Each is described where it is defined.
 template <class T>
 struct PointKernels {
@@ -84,6 +96,8 @@ struct Kernels {
   void (*uce_backward)(const T* mean, const T* variance, Index size, Slopes, T* d_mean, T* d_variance);
   Moments (*exponentiate)(T* mean, Index size);
   void (*terms_to_gradient)(T* terms, Index size, T linear, T quadratic);
+  void (*multiply)(Matrix<const T> left, Matrix<const T> right, Matrix<T> out, Extents, bool accumulate);
+  void (*copy_and_sum)(Matrix<const T> block, Extents, Matrix<T> copy, T* sums);
   void (*gather_rows)(const T* table, Index width, const Index* offsets, Index rows, const Index* columns,
                       const T* weights, T* out);
   void (*scatter_rows)(const T* source, Index width, const Entry<T>* entries, Index count, T* table);

@@ -32,6 +32,8 @@ const PointKernels<T>& point_kernels(const Runtime& runtime, Index points) {
   return runtime.kernels<T>().with_points[points - 1];
 }
 
+constexpr Index pieces(Index length, Index piece) { return (length + piece - 1) / piece; }
+
 // Objects in a task. Their points fit the L1 cache, and one query of 20,000 objects makes 40 tasks.
 constexpr Index kSpan = 512;
 
@@ -45,7 +47,7 @@ struct Span {
 struct Grid {
   Index rows, objects;
 
-  Index spans_in_row() const { return (objects + kSpan - 1) / kSpan; }
+  Index spans_in_row() const { return pieces(objects, kSpan); }
   Index tasks() const { return rows * spans_in_row(); }
 
   Span span(Index task) const {

@@ -34,8 +34,9 @@ inline Sums sum_in_order(const std::vector<Sums>& parts) {
 }
 
 template <class T>
-void gp_forward(const Runtime& runtime, Array<const T, 3> tau, Array<const T, 3> y, Array<const T, 3> w,
-                Array<const T, 2> query, double gamma, double noise, Array<T, 3> mean, Array<T, 3> variance) {
+void gp_forward(const Runtime& runtime, double gamma, double noise, Array<const T, 3> tau,
+                Array<const T, 3> y, Array<const T, 3> w, Array<const T, 2> query, Array<T, 3> mean,
+                Array<T, 3> variance) {
   const auto [rows, points, objects] = tau.shape;
   expect_shape({rows, points, objects}, y, w);
   expect_shape({rows, query.shape[1]}, query);
@@ -49,11 +50,11 @@ void gp_forward(const Runtime& runtime, Array<const T, 3> tau, Array<const T, 3>
 
 // Returns the gradients of gamma and the noise.
 template <class T>
-std::pair<double, double> gp_backward(const Runtime& runtime, Array<const T, 3> tau, Array<const T, 3> y,
-                                      Array<const T, 3> w, Array<const T, 2> query, double gamma,
-                                      double noise, Array<const T, 3> d_mean, Array<const T, 3> d_variance,
-                                      Array<T, 3> d_tau, Array<T, 3> d_y, Array<T, 3> d_w,
-                                      Array<T, 2> d_query) {
+std::pair<double, double> gp_backward(const Runtime& runtime, double gamma, double noise,
+                                      Array<const T, 3> tau, Array<const T, 3> y, Array<const T, 3> w,
+                                      Array<const T, 2> query, Array<const T, 3> d_mean,
+                                      Array<const T, 3> d_variance, Array<T, 3> d_tau, Array<T, 3> d_y,
+                                      Array<T, 3> d_w, Array<T, 2> d_query) {
   const auto [rows, points, objects] = tau.shape;
   const Index times = query.shape[1];
   expect_shape({rows, points, objects}, y, w, d_tau, d_y, d_w);

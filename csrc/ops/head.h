@@ -43,9 +43,8 @@ Grid grid_of(const Array<T, 4>& buffer) {
 
 // For evaluation.   query: [B, Q].   mean, variance: [B, Q, E].
 template <class T>
-void head_posterior(const Runtime& runtime, Array<T, 4> buffer, Array<const T, 3> bias,
-                    Array<const T, 2> query, double gamma, double noise, Array<T, 3> mean,
-                    Array<T, 3> variance) {
+void head_posterior(const Runtime& runtime, double gamma, double noise, Array<T, 4> buffer,
+                    Array<const T, 3> bias, Array<const T, 2> query, Array<T, 3> mean, Array<T, 3> variance) {
   const Grid grid = grid_of(buffer);
   expect_shape({3, buffer.shape[2], grid.objects}, bias);
   expect_shape({grid.rows, query.shape[1]}, query);
@@ -58,8 +57,8 @@ void head_posterior(const Runtime& runtime, Array<T, 4> buffer, Array<const T, 3
 
 // The first pass: fills `statistics`, and leaves the pseudo-points in the buffer.
 template <class T>
-void head_statistics(const Runtime& runtime, Array<T, 4> buffer, Array<const T, 3> bias,
-                     Array<const T, 2> times, double gamma, double noise, Array<const Index, 1> offsets,
+void head_statistics(const Runtime& runtime, double gamma, double noise, Array<T, 4> buffer,
+                     Array<const T, 3> bias, Array<const T, 2> times, Array<const Index, 1> offsets,
                      Array<const Index, 1> targets, Array<double, 2> statistics) {
   const Grid grid = grid_of(buffer);
   expect_shape({3, buffer.shape[2], grid.objects}, bias);
@@ -90,12 +89,12 @@ void head_statistics(const Runtime& runtime, Array<T, 4> buffer, Array<const T, 
 // The second pass: turns the buffer into its gradient. `alpha` and `beta` weigh one object for one target.
 // Returns the UCE, and what these objects add to the regulariser and to the gradients of gamma and noise.
 template <class T>
-std::tuple<double, double, double, double> head_gradient(const Runtime& runtime, Array<T, 4> buffer,
-                                                         Array<const T, 2> times, double gamma, double noise,
+std::tuple<double, double, double, double> head_gradient(const Runtime& runtime, double gamma, double noise,
+                                                         bool lognormal, double alpha, double beta, double nu,
+                                                         Array<T, 4> buffer, Array<const T, 2> times,
                                                          Array<const Index, 1> offsets,
                                                          Array<const Index, 1> targets,
-                                                         Array<const double, 2> statistics, bool lognormal,
-                                                         double alpha, double beta, double nu) {
+                                                         Array<const double, 2> statistics) {
   const Grid grid = grid_of(buffer);
   expect_shape({grid.rows, 2}, times);
   expect_shape({grid.rows + 1}, offsets);

@@ -54,11 +54,11 @@ class SharedVariance {
 
 // Returns the loss, and writes the gradients of these rows and of their candidates.
 template <class T>
-double sparse_uce(const Runtime& runtime, Array<T, 2> buffer, Array<const T, 1> base_variance,
+double sparse_uce(const Runtime& runtime, bool lognormal, Array<T, 2> buffer, Array<const T, 1> base_variance,
                   Array<const Index, 1> candidate_offsets, Array<const Index, 1> candidates,
                   Array<const T, 1> shift, Array<const T, 1> variance, Array<const Index, 1> target_offsets,
-                  Array<const Index, 1> targets, bool lognormal, Array<T, 1> d_base_variance,
-                  Array<T, 1> d_shift, Array<T, 1> d_variance) {
+                  Array<const Index, 1> targets, Array<T, 1> d_base_variance, Array<T, 1> d_shift,
+                  Array<T, 1> d_variance) {
   const Index rows = buffer.shape[0], objects = buffer.shape[1];
   expect_shape({rows}, base_variance, d_base_variance);
   expect_shape({rows + 1}, candidate_offsets, target_offsets);

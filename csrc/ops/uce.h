@@ -37,8 +37,8 @@ inline Slopes row_slopes(const Moments& row, double weight, bool lognormal) {
 }
 
 template <class T>
-void uce_forward(const Runtime& runtime, Array<const T, 2> mean, Array<const T, 2> variance,
-                 Array<const Index, 1> target, bool lognormal, Array<T, 1> loss, Array<double, 2> moments) {
+void uce_forward(const Runtime& runtime, bool lognormal, Array<const T, 2> mean, Array<const T, 2> variance,
+                 Array<const Index, 1> target, Array<T, 1> loss, Array<double, 2> moments) {
   const Grid grid{mean.shape[0], mean.shape[1]};
   expect_shape({grid.rows, grid.objects}, variance);
   expect_shape({grid.rows}, target, loss);
@@ -56,9 +56,9 @@ void uce_forward(const Runtime& runtime, Array<const T, 2> mean, Array<const T, 
 }
 
 template <class T>
-void uce_backward(const Runtime& runtime, Array<const T, 2> mean, Array<const T, 2> variance,
-                  Array<const Index, 1> target, bool lognormal, Array<const double, 2> moments,
-                  Array<const T, 1> d_loss, Array<T, 2> d_mean, Array<T, 2> d_variance) {
+void uce_backward(const Runtime& runtime, bool lognormal, Array<const T, 2> mean, Array<const T, 2> variance,
+                  Array<const Index, 1> target, Array<const double, 2> moments, Array<const T, 1> d_loss,
+                  Array<T, 2> d_mean, Array<T, 2> d_variance) {
   const Grid grid{mean.shape[0], mean.shape[1]};
   expect_shape({grid.rows, grid.objects}, variance, d_mean, d_variance);
   expect_shape({grid.rows}, target, d_loss);

@@ -1,5 +1,6 @@
 // The table of kernels for one instruction set and precision. CMake compiles this file once for each.
 #include "vector/head.h"
+#include "vector/multiply.h"
 #include "vector/ragged.h"
 
 namespace wgpnn {
@@ -17,6 +18,8 @@ constexpr Kernels<Real> kKernels = {
     uce_backward,
     exponentiate,
     terms_to_gradient,
+    multiply,
+    copy_and_sum,
     gather_rows,
     scatter_rows,
     dot_rows,

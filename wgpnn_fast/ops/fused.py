@@ -69,20 +69,24 @@ class Product:
     """
 
     def __init__(self, state: Tensor, table: Tensor, longest: int = 0) -> None:
-        self.state, self.table = state, table
+        self.state, self.table = state, table.contiguous()
         row_size = longest or len(table)
         self.tiles = row_tiles(len(state), row_size, max(TILE_SCORES, FEWEST_ROWS * row_size))
         # Memory is only taken once it is written to, so these cost nothing where no gradient is wanted.
         self.d_state, self.d_table = native.empty(state, *state.shape), native.empty(table, *table.shape)
+        self.d_bias = native.empty(table, len(table))  # of a bias that the caller adds to the scores
 
     def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
         """Each tile's rows and scores. The next tile reuses the memory."""
         largest = self.tiles[-1]
         buffer = native.empty(self.state, largest.stop - largest.start, len(self.table))
         for rows in self.tiles:
-            yield rows, torch.mm(self.state[rows], self.table.T, out=buffer[: rows.stop - rows.start])
+            scores = buffer[: rows.stop - rows.start]
+            native.runtime().product_forward(*native.arrays(self.state[rows], self.table, scores))
+            yield rows, scores
 
     def backward(self, rows: slice, d_scores: Tensor) -> None:
         """Call it for every tile, in order."""
-        torch.mm(d_scores, self.table, out=self.d_state[rows])
-        self.d_table.addmm_(d_scores.T, self.state[rows], beta=1 if rows.start else 0)
+        gradients = self.d_state[rows], self.d_table, self.d_bias
+        arrays = native.arrays(self.state[rows], self.table, d_scores, *gradients)
+        native.runtime().product_backward(rows.start > 0, *arrays)

@@ -46,8 +46,8 @@ def _forward(
     tau: Tensor, y: Tensor, w: Tensor, query: Tensor, gamma: Tensor, noise: Tensor
 ) -> tuple[Tensor, Tensor]:
     mean, variance = (native.empty(tau, *query.shape, tau.shape[2]) for _ in range(2))
-    inputs, outputs = native.arrays(tau, y, w, query), native.arrays(mean, variance)
-    native.runtime().gp_forward(*inputs, gamma.item(), noise.item(), *outputs)
+    arrays = native.arrays(tau, y, w, query, mean, variance)
+    native.runtime().gp_forward(gamma.item(), noise.item(), *arrays)
     return mean, variance
 
 
@@ -63,11 +63,8 @@ def _backward(
     d_variance: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     d_tau, d_y, d_w, d_query = (native.empty(x, *x.shape) for x in (tau, y, w, query))
-    inputs, gradients = (
-        native.arrays(tau, y, w, query),
-        native.arrays(d_mean, d_variance, d_tau, d_y, d_w, d_query),
-    )
-    d_gamma, d_noise = native.runtime().gp_backward(*inputs, gamma.item(), noise.item(), *gradients)
+    arrays = native.arrays(tau, y, w, query, d_mean, d_variance, d_tau, d_y, d_w, d_query)
+    d_gamma, d_noise = native.runtime().gp_backward(gamma.item(), noise.item(), *arrays)
     return d_tau, d_y, d_w, d_query, gamma.new_tensor(d_gamma), noise.new_tensor(d_noise)
 
 

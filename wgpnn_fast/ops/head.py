@@ -105,9 +105,8 @@ def _posterior(
 ) -> tuple[Tensor, Tensor]:
     mean, variance = (native.empty(state, *times.shape, bias.shape[2]) for _ in range(2))
     for rows, scores in Product(state, weight.flatten(0, 2)):
-        inputs = native.arrays(scores.unflatten(1, bias.shape), bias, times[rows])
-        outputs = native.arrays(mean[rows], variance[rows])
-        native.runtime().head_posterior(*inputs, gamma.item(), noise.item(), *outputs)
+        arrays = native.arrays(scores.unflatten(1, bias.shape), bias, times[rows], mean[rows], variance[rows])
+        native.runtime().head_posterior(gamma.item(), noise.item(), *arrays)
     return mean, variance
 
 
@@ -129,27 +128,24 @@ def _loss(
     shard, runtime = Shard(*shard_fields), native.runtime()
     check_ragged("target_offsets", target_offsets, "target_objects", target_objects, shard.total)
     alpha, beta, nu = penalty
+    scalars, objective = (
+        (gamma.item(), noise.item()),
+        (lognormal, alpha / shard.total, beta / shard.total, nu),
+    )
     own_targets = target_objects - shard.start
     product = Product(state, weight.flatten(0, 2), longest=3 * bias.shape[1] * shard.total // shard.ranks)
-    d_bias = bias.new_zeros(bias.numel())
     sums = torch.zeros(4, dtype=torch.float64)  # the UCE; this shard's regulariser, ∂γ and ∂noise
     for rows, scores in product:
-        statistics = sums.new_empty(len(scores), 4)
-        buffer, tile_bias, tile_times = native.arrays(scores.unflatten(1, bias.shape), bias, times[rows])
-        offsets, targets = native.arrays(target_offsets[rows.start : rows.stop + 1], own_targets)
-        asked = tile_times, gamma.item(), noise.item(), offsets, targets
-        runtime.head_statistics(buffer, tile_bias, *asked, statistics.numpy())
-        joined = _join(statistics, shard).numpy()
-        parts = runtime.head_gradient(
-            buffer, *asked, joined, lognormal, alpha / shard.total, beta / shard.total, nu
-        )
-        sums += sums.new_tensor(parts)
+        buffer, statistics = scores.unflatten(1, bias.shape), sums.new_empty(len(scores), 4)
+        asked = times[rows], target_offsets[rows.start : rows.stop + 1], own_targets
+        runtime.head_statistics(*scalars, *native.arrays(buffer, bias, *asked, statistics))
+        arrays = native.arrays(buffer, *asked, _join(statistics, shard))
+        sums += sums.new_tensor(runtime.head_gradient(*scalars, *objective, *arrays))
         if wanted:
             product.backward(rows, scores)
-            d_bias.addmv_(scores.T, scores.new_ones(len(scores)))
     regulariser, d_gamma, d_noise = (part.to(state, copy=True) for part in shard.sum(sums[1:]))
     d_state = shard.sum(product.d_state) if wanted else product.d_state
-    gradients = d_state, product.d_table.view_as(weight), d_bias.view_as(bias), d_gamma, d_noise
+    gradients = d_state, product.d_table.view_as(weight), product.d_bias.view_as(bias), d_gamma, d_noise
     return loss_outputs(sums[0].to(state) + regulariser, gradients, wanted)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch  # before the extension, so that both use torch's OpenMP runtime
 from torch import Tensor
 
@@ -46,7 +47,7 @@ def runtime() -> "Runtime":
     return extension().Runtime(instruction_set(), torch.get_num_threads())
 
 
-def arrays(*tensors: Tensor) -> Any:
+def arrays(*tensors: Tensor) -> list[np.ndarray]:
     """Views for the kernels. A strided tensor is copied, so outputs must come from `empty`."""
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 

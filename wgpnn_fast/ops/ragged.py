@@ -46,7 +46,7 @@ def _gather(table: Tensor, offsets: Tensor, indices: Tensor, weights: Tensor) ->
 
 @native.op("scatter_rows", lambda dense, *rest: dense.new_empty(rest[-1], dense.shape[1]))
 def _scatter(dense: Tensor, offsets: Tensor, indices: Tensor, weights: Tensor, length: int) -> Tensor:
-    """Sᵀ·dense, with `length` rows. It only runs backward, on a matrix that was checked on the way forward."""
+    """Sᵀ·dense, with `length` rows. It only runs backward, on a matrix that is already checked."""
     table = native.empty(dense, length, dense.shape[1])
     native.runtime().scatter_rows(*native.arrays(dense, offsets, indices, weights, table))
     return table

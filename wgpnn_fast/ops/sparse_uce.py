@@ -69,13 +69,10 @@ def _loss(
     product, loss = Product(state, table), 0.0
     for rows, scores in product:
         bounds = slice(rows.start, rows.stop + 1)
-        loss += native.runtime().sparse_uce(
-            *native.arrays(scores, base_variance[rows]),
-            *native.arrays(candidate_offsets[bounds], candidate_objects, shift, variance),
-            *native.arrays(target_offsets[bounds], target_objects),
-            lognormal,
-            *native.arrays(d_base[rows], d_shift, d_variance),
-        )
+        candidates = candidate_offsets[bounds], candidate_objects, shift, variance
+        inputs = scores, base_variance[rows], *candidates, target_offsets[bounds], target_objects
+        arrays = native.arrays(*inputs, d_base[rows], d_shift, d_variance)
+        loss += native.runtime().sparse_uce(lognormal, *arrays)
         if wanted:
             product.backward(rows, scores)
     gradients = product.d_state, product.d_table, d_base, d_shift, d_variance

@@ -38,9 +38,7 @@ def _forward(mean: Tensor, variance: Tensor, target: Tensor, lognormal: bool) ->
     """The loss, and each row's sums for the backward pass."""
     check_ids("target", target, mean.shape[1])
     loss, moments = _fake_forward(mean)
-    native.runtime().uce_forward(
-        *native.arrays(mean, variance, target), lognormal, *native.arrays(loss, moments)
-    )
+    native.runtime().uce_forward(lognormal, *native.arrays(mean, variance, target, loss, moments))
     return loss, moments
 
 
@@ -49,8 +47,8 @@ def _backward(
     mean: Tensor, variance: Tensor, target: Tensor, moments: Tensor, lognormal: bool, d_loss: Tensor
 ) -> tuple[Tensor, Tensor]:
     d_mean, d_variance = native.empty(mean, *mean.shape), native.empty(mean, *mean.shape)
-    rest = native.arrays(moments, d_loss, d_mean, d_variance)
-    native.runtime().uce_backward(*native.arrays(mean, variance, target), lognormal, *rest)
+    arrays = native.arrays(mean, variance, target, moments, d_loss, d_mean, d_variance)
+    native.runtime().uce_backward(lognormal, *arrays)
     return d_mean, d_variance
 
 
