@@ -1,0 +1,51 @@
+"""The programs in docs/examples."""
+
+import os
+import pickle
+import runpy
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from trade_run import MILL, QUICK
+
+import wgpnn_fast
+from wgpnn_fast.data.synthetic import generate
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+
+
+def test_a_researchers_own_model_trains_and_loads(table, tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "own_model.py"))
+    metrics = example["main"](table, tmp_path / "run")
+    assert metrics["mrr"] > 0.55  # chance is 0.15
+    forecaster = wgpnn_fast.load(tmp_path / "run", model=example["RecentDistMult"])
+    assert forecaster.forecast(**MILL)["entity"][0] == "Baker"
+    with pytest.raises(wgpnn_fast.InputError, match="model=RecentDistMult"):
+        wgpnn_fast.load(tmp_path / "run")
+
+
+def test_tgb_gives_the_mrr_that_evaluate_gives(tmp_path):
+    """TGB's own loader, negative sampler and evaluator, on generated events in its file layout."""
+    example = runpy.run_path(str(EXAMPLES / "tgb_evaluation.py"))
+    from tgb.utils.info import PROJ_DIR
+
+    folder = tmp_path / "tkgl_polecat"
+    folder.mkdir()
+    facts = generate(entities=20, relations=3, pairs=40, steps=60, rates=(0.1, 0.8)).events.facts
+    rows = facts[:, [3, 0, 2, 1]] * [86400, 1, 1, 1] + [1_600_000_000, 0, 0, 0]
+    np.savetxt(folder / "tkgl-polecat_edgelist.csv", rows, "%d", ",", header="date,head,tail,relation_type")
+    dataset = example["LinkPropPredDataset"](
+        "tkgl-polecat", os.path.relpath(tmp_path, PROJ_DIR), download=False
+    )
+    true = defaultdict(list)
+    columns = (dataset.full_data[name] for name in ("timestamps", "sources", "edge_type", "destinations"))
+    for *query, answer in zip(*columns, strict=True):
+        true[tuple(query)].append(answer)
+    (folder / "tkgl-polecat_test_ns.pkl").write_bytes(pickle.dumps(true))
+
+    mrr = example["main"](dataset, tmp_path / "run", **QUICK)
+    metrics = wgpnn_fast.load(tmp_path / "run").evaluate()
+    assert metrics["facts"] == dataset.test_mask.sum()
+    assert mrr == pytest.approx(metrics["mrr"], abs=1e-6)

@@ -1,0 +1,102 @@
+"""What is released must keep working. Add to these lists freely; never change or remove an entry."""
+
+import inspect
+import re
+import tomllib
+from dataclasses import fields
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+
+import wgpnn_fast
+from wgpnn_fast import ops
+from wgpnn_fast.cli import build_parser
+from wgpnn_fast.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+SIGNATURES = {
+    "read_events": "(source, **options)",
+    "train": "(events, out, *, model=None, resume=False, overwrite=False, max_time=None, "
+    "progress=True, **settings)",
+    "load": "(path, *, model=None, backend=None, device=None)",
+    "Forecaster.forecast": "(self, subject=None, relation=None, at=None, top=None, *, object=None, "
+    "candidates=None, as_of=None, until=None, coverage=None, min_probability=None, plot=None)",
+    "Forecaster.forecast_many": "(self, queries, top=None, *, candidates=None, as_of=None, until=None, "
+    "coverage=None, min_probability=None, out=None)",
+    "Forecaster.score": "(self, queries, candidates=None, as_of=None)",
+    "Forecaster.evaluate": "(self, split='test', steps='single', *, filter='time', coverage=0.9, ranks=None, "
+    "report=None)",
+    "Forecaster.update": "(self, events, *, replace_from=None, dry_run=False, **reading)",
+    "Forecaster.refit": "(self, out, *, tail=0.05, resume=False, overwrite=False, max_time=None, "
+    "progress=True, **settings)",
+    "Model.__init__": "(self, settings, shape)",
+    "Model.forward": "(self, inputs)",
+    "Model.tensor": "(self, array)",
+    "ops.weighted_gp": "(tau, y, w, query, gamma, noise=0.1, backend='fast')",
+    "ops.uce_loss": "(mean, variance, target, approximation='taylor', backend='fast')",
+}
+COMPUTING = "backend device threads"
+SETTINGS = f"""{COMPUTING} config model seed points history dim dropout words no-words gp no-gp approximation
+    epochs patience batch-size learning-rate weight-decay schedule clip horizon-share sampled-objects
+    checkpoint-every"""
+READING = """subject-column relation-column object-column time-column end-column split-column valid-from
+    test-from time-unit date-format encoding delimiter sheet"""
+TRAINING = f"{SETTINGS} out max-time quiet"
+FLAGS = {
+    "demo": f"{COMPUTING} out plot",
+    "inspect": f"DATA {READING} {SETTINGS}",
+    "train": f"DATA {READING} {TRAINING} resume overwrite",
+    "evaluate": f"RUN {COMPUTING} split steps filter coverage ranks report",
+    "forecast": f"""RUN {COMPUTING} subject object relation at until as-of queries top candidates coverage
+        min-probability plot out encoding""",
+    "update": f"RUN DATA {COMPUTING} {READING} replace-from dry-run",
+    "refit": f"RUN {TRAINING} tail resume overwrite",
+    "search": f"DATA {READING} {TRAINING} trials",
+    "info": "",
+}
+
+
+def test_names():
+    assert (
+        " ".join(wgpnn_fast.__all__)
+        == "Forecaster InputError Model RunError Unfinished load read_events train"
+    )
+    assert all(getattr(wgpnn_fast, name).__name__ == name for name in wgpnn_fast.__all__)
+    assert sorted(ops.__all__) == ["uce_loss", "weighted_gp"]
+    members = {name for name in vars(wgpnn_fast.Forecaster) if not name.startswith("_")}
+    methods = {name.removeprefix("Forecaster.") for name in SIGNATURES if name.startswith("Forecaster.")}
+    assert members == methods | {"entities", "relations"}
+    assert issubclass(wgpnn_fast.InputError, ValueError)
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    parameters = inspect.signature(attrgetter(name)(wgpnn_fast)).parameters.values()
+    bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+    assert str(bare) == SIGNATURES[name]
+
+
+def test_commands_and_flags():
+    commands = build_parser()._actions[-1].choices
+    found = {
+        name: {
+            word.removeprefix("--")
+            for action in parser._actions
+            for word in action.option_strings or [action.metavar]
+        }
+        for name, parser in commands.items()
+    }
+    assert found == {name: {*words.split(), "-h", "help", "json"} for name, words in FLAGS.items()}
+
+
+def test_the_version_is_the_projects():
+    assert (
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == wgpnn_fast.__version__
+    )
+
+
+def test_the_reference_names_everything():
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    names = {*wgpnn_fast.__all__, *ops.__all__, *FLAGS, *(setting.name for setting in fields(Settings))}
+    assert names <= set(re.findall(r"\w+", quoted))
