@@ -1,0 +1,237 @@
+"""Time and peak memory from a CSV file to a forecast, on generated graphs with hubs.
+
+    python benchmarks/scale.py [GRAPH ...]
+
+Each graph is measured in a process of its own. Training and evaluation are timed on a bounded sample.
+"""
+
+import argparse
+import multiprocessing
+import platform
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from wgpnn_fast.data.events import distinct_facts
+
+RELATIONS, DAYS = 256, 304  # as in ICEWS18
+TIMED_STEPS, STEP_BUDGET_SECONDS, EVALUATED_FACTS, FORECASTS = 20, 20, 250, 10
+
+
+class Graph(NamedTuple):
+    entities: int
+    events: int
+    on_one_day: int = 0
+    of_one_subject: int = 0
+
+
+GRAPHS = {
+    "icews18-size": Graph(23_033, 468_558),
+    "ten-times": Graph(230_330, 4_685_580),
+    "million": Graph(1_000_000, 15_000_000),
+    "busy-day": Graph(23_033, 200_000, on_one_day=100_000),
+    "hub": Graph(23_033, 1_200_000, of_one_subject=1_000_000),
+}
+
+
+def power_law(random, count, size, head=4):
+    """Ids below `count`, with chances close to 1 / (id + head)."""
+    return (head * (1 + count / head) ** random.random(size) - head).astype(np.int64).clip(0, count - 1)
+
+
+def draw_distinct(random, size, draw):
+    facts = np.empty((0, 4), np.int64)
+    while len(facts) < size:
+        facts = distinct_facts(np.concatenate((facts, draw(int(1.3 * (size - len(facts))) + 100))))
+    return facts[random.permutation(len(facts))[:size]]
+
+
+def generate_facts(graph, random):
+    """Most events repeat a habit, and a few habits recur often. Every entity has at least one event."""
+
+    def triples(size):
+        subjects, objects = (power_law(random, graph.entities, size) for _ in range(2))
+        return np.column_stack((subjects, power_law(random, RELATIONS, size, head=1), objects))
+
+    def dated(rows):
+        return np.column_stack((rows, random.integers(DAYS, size=len(rows))))
+
+    def with_column(facts, column, value):
+        facts[:, column] = value
+        return facts
+
+    habits = triples(graph.events // 2)
+    shapes = [
+        (graph.on_one_day, lambda size: with_column(dated(triples(size)), 3, DAYS // 2)),
+        (graph.of_one_subject, lambda size: with_column(dated(triples(size)), 0, 0)),
+        (
+            graph.events - graph.on_one_day - graph.of_one_subject - graph.entities,
+            lambda size: dated(habits[power_law(random, len(habits), size, head=len(habits) / 200)]),
+        ),
+    ]
+    debuts = with_column(dated(triples(graph.entities)), 2, np.arange(graph.entities))
+    return np.concatenate([debuts, *(draw_distinct(random, size, draw) for size, draw in shapes)])
+
+
+def write_graph(graph, path):
+    """Names share words, as "Police (India)" does, because the model indexes events by word too."""
+    random = np.random.default_rng(0)
+    facts = pd.DataFrame(generate_facts(graph, random), columns=["s", "p", "o", "t"])
+    syllables = [consonant + vowel for consonant in "bdklmnrstv" for vowel in "aeiou"]
+    words = np.array(["".join(parts).title() for parts in product(syllables, repeat=3)])
+    roles, places = (
+        words[power_law(random, 2000, graph.entities)],
+        words[-1 - power_law(random, 250, graph.entities)],
+    )
+    names = [
+        f"{role} {number} ({place})" for number, (role, place) in enumerate(zip(roles, places, strict=True))
+    ]
+    with duckdb.connect() as database:
+        database.register("facts", facts)
+        database.register("names", pd.DataFrame({"id": range(len(names)), "name": names}))
+        database.sql(
+            """SELECT a.name AS subject, 'Relation ' || p AS relation, b.name AS object,
+                      DATE '2018-01-01' + t::INTEGER AS date
+               FROM facts JOIN names a ON s = a.id JOIN names b ON o = b.id"""
+        ).write_csv(str(path))
+
+
+def peak_gigabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e9 / 1024
+    )
+
+
+def measure(path, threads, sampled_objects):
+    """One column of the table. Torch is imported here, to keep it out of the process that generates."""
+    from wgpnn_fast import Forecaster, read_events
+    from wgpnn_fast.data.history import History
+    from wgpnn_fast.data.synthetic import generate
+    from wgpnn_fast.evaluation.evaluate import score_facts
+    from wgpnn_fast.models.base import Shape
+    from wgpnn_fast.runs.building import build_model, choose_model, describe_shape
+    from wgpnn_fast.runs.manifest import Manifest, Progress
+    from wgpnn_fast.runs.run import Run
+    from wgpnn_fast.training.memory import estimate_memory
+    from wgpnn_fast.training.ranks import Ranks
+    from wgpnn_fast.training.resolve import resolve_settings
+    from wgpnn_fast.training.stepper import Stepper
+    from wgpnn_fast.training.threads import use_threads
+    from wgpnn_fast.uncertainty.calibration import Calibration
+
+    column = {"threads": use_threads(threads)}
+
+    def note(name, figure):
+        column[name] = f"{figure} ({peak_gigabytes():.1f} GB)"
+        print(f"{path.stem}, {name}: {column[name]}", file=sys.stderr)
+
+    @contextmanager
+    def timed(name):
+        start = time.perf_counter()
+        yield
+        note(name, f"{time.perf_counter() - start:.1f} s")
+
+    def prepare(events, **given):
+        """A stepper whose first batch is gathered, which builds every index."""
+        settings = resolve_settings(events, given)
+        model = build_model(choose_model(settings.model, None), settings, Shape.of(events))
+        stepper = Stepper(model, History(events), Ranks())
+        next(stepper.gathered(0))
+        return stepper
+
+    def time_steps(stepper):
+        """Mean seconds of a step, after a first one that allocates the optimiser."""
+        ends = []
+        for gathered in stepper.gathered(0):
+            stepper.step(gathered, stepper.model.settings.learning_rate)
+            ends.append(time.perf_counter())
+            if len(ends) > TIMED_STEPS or ends[-1] - ends[0] > STEP_BUDGET_SECONDS:
+                break
+        seconds = (ends[-1] - ends[0]) / (len(ends) - 1)
+        return f"{1000 * seconds:,.0f} ms, mean of {len(ends) - 1}"
+
+    warm = prepare(generate().events)  # so that no phase includes Numba's compiler
+    time_steps(warm)
+    score_facts(warm.model.eval(), warm.history, Calibration.unfitted(), warm.history.events.part("test")[:9])
+
+    with timed("read the CSV file"):
+        events = read_events(path)
+    column |= {"entities": f"{len(events.entities):,}", "events": f"{len(events):,}"}
+    with timed("build the model and the indexes"):
+        stepper = prepare(events)
+    column["steps in an epoch"] = f"{len(stepper.batches):,}"
+    model, history, settings = stepper.model, stepper.history, stepper.model.settings
+    note("a step against all objects", time_steps(stepper))
+    model.settings = resolve_settings(events, {"sampled_objects": sampled_objects})
+    note(f"a step against {sampled_objects:,} sampled objects", time_steps(stepper))
+
+    model.eval()
+    test = events.part("test")
+    first_day = test[test[:, 3] == test[0, 3]]
+    facts = np.random.default_rng(0).permutation(first_day)[:EVALUATED_FACTS]
+    with timed(f"rank {EVALUATED_FACTS} facts of one day both ways"):
+        score_facts(model, history, Calibration.unfitted(), facts)
+
+    manifest = Manifest(0, settings, describe_shape(model.shape), "", {}, Progress(finished=True))
+    run = Run(path.parent, manifest, events, model, Calibration.unfitted())
+    vars(run)["history"] = history
+    forecaster, seconds = Forecaster(run), []
+    busiest = np.argsort(-np.bincount(events.facts[:, 0]))[:FORECASTS]
+    relation = events.relations[np.bincount(events.facts[:, 1]).argmax()]
+    for subject in busiest:
+        start = time.perf_counter()
+        forecaster.forecast(events.entities[subject], relation, events.axis.label(DAYS + 1))
+        seconds.append(time.perf_counter() - start)
+    note("a forecast for a hub, median", f"{1000 * statistics.median(seconds):,.0f} ms")
+    column["estimate of the peak"] = f"{estimate_memory(events, settings) / 1e9:.1f} GB"
+    return column
+
+
+def in_own_process(function, *arguments):
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def processor():
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    return next(
+        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("graphs", nargs="*", metavar="GRAPH", help=f"of {', '.join(GRAPHS)}; all by default")
+    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--sampled-objects", type=int, default=4096)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.graphs) - set(GRAPHS):
+        parser.error(f"there is no graph {min(unknown)}")
+    columns = {}
+    for name in arguments.graphs or GRAPHS:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"{name}.csv"
+            in_own_process(write_graph, GRAPHS[name], path)
+            columns[name] = in_own_process(measure, path, arguments.threads, arguments.sampled_objects)
+    print(f"{processor()}. In brackets: the process's peak memory up to the end of that phase.\n")
+    rows = [["", *columns], ["---"] * (len(columns) + 1)]
+    rows += [
+        [key, *(str(column[key]) for column in columns.values())] for key in next(iter(columns.values()))
+    ]
+    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+
+
+if __name__ == "__main__":
+    main()
