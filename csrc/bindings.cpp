@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "ops/candidates.h"
 #include "ops/head.h"
 #include "ops/product.h"
 #include "ops/ragged.h"
@@ -44,7 +45,9 @@ void define_ops(py::class_<Runtime>& runtime) {
       .def("sparse_uce", sparse_uce<T>, without_gil)
       .def("gather_rows", gather_rows<T>, without_gil)
       .def("scatter_rows", scatter_rows<T>, without_gil)
-      .def("dot_rows", dot_rows<T>, without_gil);
+      .def("dot_rows", dot_rows<T>, without_gil)
+      .def("candidates_forward", candidates_forward<T>, without_gil)
+      .def("candidates_backward", candidates_backward<T>, without_gil);
 }
 
 }  // namespace wgpnn

@@ -79,6 +79,25 @@ struct Extents {
   Index rows, columns, depth;
 };
 
+// Of the candidates' network. inputs = features + links + 1.
+struct LayerSizes {
+  Index features, links, inputs, width, outputs;
+};
+
+// That network's weights and each query's conditions, or their gradients.
+template <class T>
+struct Layers {
+  T *conditions, *first, *second, *last;
+};
+
+// Consecutive candidates, and the query that each belongs to.
+template <class T>
+struct CandidateBlock {
+  const T *features, *links, *prior;
+  const Index* rows;
+  Index size;
+};
+
 // The kernels that are unrolled over the number of pseudo-points. Each is described where it is defined.
 template <class T>
 struct PointKernels {
@@ -102,6 +121,9 @@ struct Kernels {
                       const T* weights, T* out);
   void (*scatter_rows)(const T* source, Index width, const Entry<T>* entries, Index count, T* table);
   void (*dot_rows)(const T* left, const T* table, Index width, const Index* columns, Index count, T* out);
+  void (*candidates_forward)(LayerSizes, Layers<const T>, CandidateBlock<T>, T* scratch, Matrix<T> out);
+  void (*candidates_backward)(LayerSizes, Layers<const T>, CandidateBlock<T>, T* scratch,
+                              Matrix<const T> d_out, Layers<T> gradient, T* d_links, T* d_prior);
 };
 
 // Defined by vector/variant.cpp. Call it only for a set that the CPU has.

@@ -132,3 +132,33 @@ class Runtime:
     def dot_rows(
         self, dense: ndarray, table: ndarray, offsets: ndarray, columns: ndarray, out: ndarray, /
     ) -> None: ...
+    def candidates_forward(
+        self,
+        offsets: ndarray,
+        features: ndarray,
+        links: ndarray,
+        prior: ndarray,
+        conditions: ndarray,
+        first: ndarray,
+        second: ndarray,
+        last: ndarray,
+        out: ndarray,
+        /,
+    ) -> None: ...
+    def candidates_backward(
+        self,
+        offsets: ndarray,
+        features: ndarray,
+        links: ndarray,
+        prior: ndarray,
+        conditions: ndarray,
+        first: ndarray,
+        second: ndarray,
+        last: ndarray,
+        d_out: ndarray,
+        d_links: ndarray,
+        d_prior: ndarray,
+        d_conditions: ndarray,
+        d_weights: ndarray,
+        /,
+    ) -> None: ...

@@ -61,4 +61,17 @@ struct Grid {
   }
 };
 
+// out = the sum of `count` consecutive arrays of `size` values, taken in order.
+template <class T>
+void sum_parts(const Runtime& runtime, const T* parts, Index count, Index size, T* out) {
+  Grid{1, size}.run(runtime, [&](const Span& span) {
+    T sums[kSpan] = {};
+    for (Index part = 0; part < count; ++part) {
+      const T* values = parts + part * size + span.first;
+      for (Index i = 0; i < span.size; ++i) sums[i] += values[i];
+    }
+    std::copy_n(sums, span.size, out + span.first);
+  });
+}
+
 }  // namespace wgpnn

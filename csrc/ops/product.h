@@ -70,15 +70,7 @@ void product_backward(const Runtime& runtime, bool accumulate, Array<const T, 2>
       }
     }
   });
-
-  Grid{1, part_size}.run(runtime, [&](const Span& span) {
-    T sums[kSpan] = {};
-    for (Index task = 0; task < tasks; ++task) {
-      const T* part = parts.get() + task * part_size + span.first;
-      for (Index i = 0; i < span.size; ++i) sums[i] += part[i];
-    }
-    std::copy_n(sums, span.size, d_state.data + span.first);
-  });
+  sum_parts(runtime, parts.get(), tasks, part_size, d_state.data);
 }
 
 }  // namespace wgpnn

@@ -1,4 +1,5 @@
 // The table of kernels for one instruction set and precision. CMake compiles this file once for each.
+#include "vector/candidates.h"
 #include "vector/head.h"
 #include "vector/multiply.h"
 #include "vector/ragged.h"
@@ -23,6 +24,8 @@ constexpr Kernels<Real> kKernels = {
     gather_rows,
     scatter_rows,
     dot_rows,
+    candidates_forward,
+    candidates_backward,
 };
 
 }  // namespace WGPNN_VARIANT

@@ -80,14 +80,18 @@ class Model(nn.Module):
 
         Queries that are sorted by cut-off make the fewest tiles.
         """
+        for rows in self._tiles(history, queries):
+            with torch.no_grad():
+                mean, variance = self(self.gather(history, queries[rows]))
+            yield rows, mean.cpu(), variance.cpu()
+
+    def _tiles(self, history: History, queries: Queries) -> Iterator[slice]:
+        """With `batches_by_time`, a tile's queries share their cut-off."""
         tile_rows = max(16, TILE_SCORES // history.entity_count)
         breaks = np.flatnonzero(np.diff(queries.cutoff)) + 1 if self.batches_by_time else []
         for start, stop in zip([0, *breaks], [*breaks, len(queries)], strict=True):
             for first in range(start, stop, tile_rows):
-                rows = slice(int(first), int(min(first + tile_rows, stop)))
-                with torch.no_grad():
-                    mean, variance = self(self.gather(history, queries[rows]))
-                yield rows, mean.cpu(), variance.cpu()
+                yield slice(int(first), int(min(first + tile_rows, stop)))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this model's device; real numbers take the parameters' precision."""

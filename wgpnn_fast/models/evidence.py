@@ -1,144 +1,170 @@
 """The default model: each candidate's own evidence gives its pseudo-points, around a prior mean."""
 
-import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from wgpnn_fast.data import candidate_features as columns
+from wgpnn_fast.data import candidate_features as column
 from wgpnn_fast.data.arrays import Floats, Ints, rows_of
 from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.evidence import Evidence, EvidenceIndex
+from wgpnn_fast.data.evidence import EvidenceIndex
 from wgpnn_fast.data.history import History
 from wgpnn_fast.data.queries import Batch, Queries
-from wgpnn_fast.data.windows import Windows
 from wgpnn_fast.data.words import shared_words, words_of
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.embeddings import ACTIVITY_SIZE, Embeddings, EntityInputs
 from wgpnn_fast.models.encoder import HistoryEncoder
-from wgpnn_fast.ops import weighted_gp
+from wgpnn_fast.models.evidence_inputs import QueryInputs, gather_queries, sample_objects
+from wgpnn_fast.models.pseudo_points import Candidates, Corrections, PseudoPoints
 from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
 from wgpnn_fast.settings import Settings
 
-SLICE_OBJECTS = 64
-WIDTH = 64
-LINK = 32
-HORIZON_INPUT = 0
-ROWDIRECT = 1
+HORIZON_INPUT = 0.0
 HIDDEN = 2
-COND = 1.0
 
 
-class EvidenceInputs(NamedTuple):
-    subjects: Ints
-    relations: Ints
-    query_time: Floats
-    windows: Windows
-    recency: Floats
-    evidence: Evidence
+class TrainingInputs(NamedTuple):
+    queries: QueryInputs
     entities: EntityInputs
+    targets: Ints  # as rows of the embedding table
+    log_weights: Floats | None  # of those rows, when they are a sample
 
 
 class EvidenceModel(Model):
+    """μ = m + kᵀK⁻¹y. Every object has the prior mean m = u·e_o; only candidates have a y other than 0."""
+
     accepts_new_names = True
     batches_by_time = True
 
     def __init__(self, settings: Settings, shape: Shape) -> None:
         super().__init__(settings, shape)
-        dim, points = settings.dim, settings.points
+        dim, relation_ids = settings.dim, 2 * shape.relation_count + 1
         self.vocabulary = shared_words(shape.entities) if settings.words else {}
-        self.index: EvidenceIndex | None = None
+        self._last_index: EvidenceIndex | None = None
         self.embeddings = Embeddings(len(shape.entities), len(self.vocabulary), dim, settings.backend)
-        self.relations = nn.Parameter(0.1 * torch.randn(2 * shape.relation_count + 1, dim))
-        self.links = nn.Parameter(0.1 * torch.randn((2 * shape.relation_count + 1) * columns.AGE_BUCKETS, LINK))
+        self.relations = nn.Parameter(0.1 * torch.randn(relation_ids, dim))
+        nn.init.zeros_(self.relations[-1])  # of relations that appear after training
         self.encoder = HistoryEncoder(dim, settings.backend, slice_extras=1)
-        F, O = columns.CANDIDATE_FEATURES, 1 + 3 * points
-        self.mix = nn.Linear(4 * dim + columns.QUERY_FEATURES + 1, HIDDEN * dim)
-        self.to_prior = nn.Linear(HIDDEN * dim, dim + ACTIVITY_SIZE)
-        self.sizes = [LINK, WIDTH, WIDTH, WIDTH, F, O]
-        self.to_conditions = nn.Linear(HIDDEN * dim, sum(self.sizes))
-        self.first = nn.Linear(F + 1 + LINK, WIDTH, bias=False)
-        self.second = nn.Linear(WIDTH, WIDTH, bias=False)
-        self.last = nn.Linear(WIDTH, O, bias=False)
-        self.gamma = nn.Parameter(torch.tensor(0.5))
-        with torch.no_grad():
-            self.last.weight.zero_()
-            self.to_conditions.weight.zero_()
-            self.to_conditions.bias.zero_()
-            gate, scale, _, _, direct, base = self.to_conditions.bias.split(self.sizes)
-            gate.fill_(1)
-            scale.fill_(1)
-            direct[columns.TRIPLE_SHARE : columns.TRIPLE_SHARE + 5] = 0.2
-            direct[columns.TRIPLE + columns.RECENCY] = 0.7
-            direct[columns.LINK + columns.RECENCY] = 0.7
-            direct[columns.POPULARITY + columns.TOTAL] = 0.3
-            base[0] = 1.0
-            base[1 : 1 + points] = torch.linspace(-1, 2.5, points)
+        self.query = nn.Linear(4 * dim + column.QUERY_FEATURES + 1, HIDDEN * dim)
+        self.prior = nn.Linear(HIDDEN * dim, dim + ACTIVITY_SIZE)
+        self.pseudo_points = PseudoPoints(settings, relation_ids, HIDDEN * dim)
 
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
-        return {"epochs": 2, "learning_rate": 4e-3, "weight_decay": 0.05, "dropout": 0.3, "clip": 2.0,
-                "schedule": "one-cycle", "horizon_share": 0.25}
+        return {
+            "epochs": 2,
+            "learning_rate": 4e-3,
+            "weight_decay": 0.05,
+            "dropout": 0.3,
+            "clip": 2.0,
+            "schedule": "one-cycle",
+            "horizon_share": 0.25,
+        }
 
-    def gather(self, history: History, queries: Queries, cutoff=None) -> EvidenceInputs:
-        if self.index is None or self.index.history is not history:
-            self.index = EvidenceIndex(history, words_of(history.events.entities, self.vocabulary))
-        evidence = self.index.gather(queries)
-        windows = history.windows(queries, self.settings.history, SLICE_OBJECTS)
-        recency = np.maximum(queries.cutoff[:, None] - windows.steps, 1)[:, :, None] ** -0.5
-        cutoff = int(queries.cutoff.min()) if cutoff is None else cutoff
-        entities = self.embeddings.gather(history, self.index.words, np.arange(history.entity_count), cutoff)
-        return EvidenceInputs(queries.subject, queries.relation, np.log1p(queries.horizon), windows, recency, evidence, entities)
+    def gather(self, history: History, queries: Queries) -> tuple[QueryInputs, EntityInputs]:
+        """Entities are described as of the earliest cut-off."""
+        return self._gather_queries(history, queries), self._gather_entities(history, queries.cutoff.min())
 
-    def gather_batch(self, history: History, batch: Batch) -> Any:
-        return self.gather(history, batch.queries, batch.earliest_cutoff)
+    def forward(self, inputs: tuple[QueryInputs, EntityInputs]) -> tuple[Tensor, Tensor]:
+        return self._all_logits(inputs[0], self._table(inputs[1]))
 
-    def parts(self, inputs, drop):
-        T, backend, ev, dim, N = self.tensor, self.settings.backend, inputs.evidence, self.settings.dim, self.settings.points
-        table = self.embeddings(*map(T, inputs.entities))
-        named = table[:, :dim].contiguous()
-        offsets, objects, x = T(ev.offsets), T(ev.objects), T(ev.features)
-        pair = torch.cat((named.index_select(0, T(inputs.subjects)), self.relations.index_select(0, T(inputs.relations))), 1)
-        state = self.encoder(pair, named, inputs.windows, T(inputs.recency))
-        context = weighted_bag(named, offsets, objects, torch.expm1(x[:, columns.LINK_SHARE + 3]) / 30, backend)
-        q = T(inputs.query_time)
-        hidden = drop(self.mix(torch.cat((drop(torch.cat((pair, state, context), 1)), T(ev.query_features), HORIZON_INPUT * q[:, None]), 1)).relu())
-        u = self.to_prior(hidden)
-        cond = functional.linear(hidden * COND, self.to_conditions.weight, self.to_conditions.bias)
-        rows = T(rows_of(ev.offsets))
-        gate, scale, b1, b2, direct, base = (c.index_select(0, rows) for c in cond.split(self.sizes, 1))
-        if not ROWDIRECT:
-            direct = self.to_conditions.bias.split(self.sizes)[4]
+    @torch.no_grad()
+    def predict(self, history: History, queries: Queries) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """As `forward` on each tile, but the table is made once for each cut-off."""
+        cutoff = None
+        for rows in self._tiles(history, queries):
+            if cutoff != queries.cutoff[rows.start]:
+                cutoff = queries.cutoff[rows.start]
+                table = self._table(self._gather_entities(history, cutoff))
+            mean, variance = self._all_logits(self._gather_queries(history, queries[rows]), table)
+            yield rows, mean.cpu(), variance.cpu()
+
+    def gather_batch(self, history: History, batch: Batch) -> TrainingInputs:
+        queries, targets = self._gather_queries(history, batch.queries), batch.targets.objects
+        objects = log_weights = None
+        if 0 < self.settings.sampled_objects < history.entity_count:
+            needed = np.concatenate((queries.entities(), targets))
+            size = self.settings.sampled_objects
+            objects, log_weights = sample_objects(needed, history.entity_count, size, batch.seed)
+            table_row = np.zeros(history.entity_count, np.int64)
+            table_row[objects] = np.arange(len(objects))
+            queries, targets = queries.renumbered(table_row), table_row[targets]
+        entities = self._gather_entities(history, batch.earliest_cutoff, objects)
+        return TrainingInputs(queries, entities, targets, log_weights)
+
+    def loss(self, inputs: TrainingInputs, batch: Batch) -> Tensor:
+        table, evidence = self._table(inputs.entities), inputs.queries.evidence
+        u, corrections = self._sparse_logits(inputs.queries, table, self._dropout(batch))
+        if inputs.log_weights is not None:
+            u = nn.functional.pad(u, (0, 1), value=1.0)
+            table = torch.cat((table, self.tensor(inputs.log_weights).unsqueeze(1)), dim=1)
+        return sparse_uce_loss(
+            u,
+            table,
+            corrections.base_variance,
+            self.tensor(evidence.offsets),
+            self.tensor(evidence.objects),
+            corrections.shift,
+            corrections.variance,
+            self.tensor(batch.targets.offsets),
+            self.tensor(inputs.targets),
+            approximation=self.settings.approximation,
+            backend=self.settings.backend,
+        )
+
+    def _index(self, history: History) -> EvidenceIndex:
+        index = self._last_index
+        if index is None or index.history is not history:
+            index = EvidenceIndex(history, words_of(history.events.entities, self.vocabulary))
+            self._last_index = index
+        return index
+
+    def _gather_queries(self, history: History, queries: Queries) -> QueryInputs:
+        return gather_queries(self._index(history), queries, self.settings.history, self.shape.relation_count)
+
+    def _gather_entities(self, history: History, cutoff: int, entities: Ints | None = None) -> EntityInputs:
+        entities = np.arange(history.entity_count) if entities is None else entities
+        return self.embeddings.gather(history, self._index(history).words, entities, cutoff)
+
+    def _table(self, entities: EntityInputs) -> Tensor:
+        return self.embeddings(*map(self.tensor, entities))
+
+    def _sparse_logits(
+        self, inputs: QueryInputs, table: Tensor, drop: Callable[[Tensor], Tensor] = lambda x: x
+    ) -> tuple[Tensor, Corrections]:
+        """The vectors u of the prior mean, and what the pseudo-points add to it."""
+        tensor, backend, evidence = self.tensor, self.settings.backend, inputs.evidence
+        offsets, objects, features = map(tensor, (evidence.offsets, evidence.objects, evidence.features))
+        names, query_time = table[:, : self.settings.dim].contiguous(), tensor(inputs.query_time)
+        subject = names.index_select(0, tensor(inputs.subjects))
+        pair = torch.cat((subject, self.relations.index_select(0, tensor(inputs.relations))), dim=1)
+        state = self.encoder(pair, names, inputs.windows, tensor(inputs.slice_recency))
+        shares = features[:, column.LINK_SHARE + 3].expm1() / 30
+        partners = weighted_bag(names, offsets, objects, shares, backend)
+        learned = drop(torch.cat((pair, state, partners), dim=1))
+        query = drop(self.query(torch.cat((learned, tensor(evidence.query_features), HORIZON_INPUT * query_time[:, None]), dim=1)).relu())
+        u = self.prior(query)
         prior = pair_dot(u, table, offsets, objects, backend)
-        links = weighted_bag(self.links, *map(T, ev.links), backend)
-        h = torch.addcmul(b1, self.first(torch.cat((x, 0.2 * prior[:, None], links * gate), 1)), scale).relu_()
-        h = torch.addmm(b2, h, self.second.weight.T).relu_()
-        out = torch.addmm(base, h, self.last.weight.T).T
-        shift = out[0] + (x * direct).sum(1)
-        if not self.settings.gp:
-            return u, table, torch.zeros_like(q), shift, torch.zeros_like(shift)
-        def gp(raw, q):
-            tau, y, w = raw.unflatten(0, (3, 1, N))
-            mean, variance = weighted_gp(functional.softplus(tau) - q, y, w.sigmoid(), q.new_zeros(1, 1), self.gamma, backend=backend)
-            return mean.flatten(), variance.flatten()
-        mean, variance = gp(out[1:], q[rows])
-        return u, table, gp(cond[:, -3 * N :].T, q)[1], shift + mean, variance
+        candidates = Candidates(offsets, features, tuple(map(tensor, evidence.links)))
+        return u, self.pseudo_points(query, query_time, prior, candidates)
 
-    def forward(self, inputs):
-        u, table, base, shift, own = self.parts(inputs, lambda x: x)
-        mean = u @ table.T
+    def _all_logits(self, inputs: QueryInputs, table: Tensor) -> tuple[Tensor, Tensor]:
+        u, corrections = self._sparse_logits(inputs, table)
         at = self.tensor(rows_of(inputs.evidence.offsets)), self.tensor(inputs.evidence.objects)
-        return mean.index_put_(at, shift, accumulate=True), base[:, None].expand_as(mean).contiguous().index_put_(at, own)
+        mean = (u @ table.T).index_put_(at, corrections.shift, accumulate=True)
+        variance = corrections.base_variance.unsqueeze(1).repeat(1, len(table))
+        return mean, variance.index_put_(at, corrections.variance)
 
-    def loss(self, inputs, batch):
-        random = np.random.default_rng(batch.seed)
-        p = self.settings.dropout
-        def drop(x):
-            return x * self.tensor((random.random((batch.size, x.shape[1]), np.float32)[batch.rows] >= p) / np.float32(1 - p))
-        u, table, base, shift, variance = self.parts(inputs, drop)
-        T, ev = self.tensor, inputs.evidence
-        return sparse_uce_loss(u, table, base, T(ev.offsets), T(ev.objects), shift, variance, T(batch.targets.offsets), T(batch.targets.objects), approximation=self.settings.approximation, backend=self.settings.backend)
+    def _dropout(self, batch: Batch) -> Callable[[Tensor], Tensor]:
+        """Masks are drawn for the whole step, so that they do not depend on the number of ranks."""
+        random, rate = np.random.default_rng(batch.seed), self.settings.dropout
+
+        def drop(x: Tensor) -> Tensor:
+            kept = random.random((batch.size, x.shape[1]), np.float32)[batch.rows] >= rate
+            return x * self.tensor(kept / np.float32(1 - rate))
+
+        return drop

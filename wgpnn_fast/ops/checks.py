@@ -91,8 +91,12 @@ def check_ids(name: str, ids: Tensor, count: int) -> None:
 
 def check_ragged(offsets_name: str, offsets: Tensor, name: str, ids: Tensor, count: int) -> None:
     """Ragged rows of ids below `count`."""
+    check_offsets(offsets_name, offsets, name, len(ids))
+    check_ids(name, ids, count)
+
+
+def check_offsets(offsets_name: str, offsets: Tensor, name: str, length: int) -> None:
     if torch.compiler.is_compiling():
         return
-    if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(ids) or (offsets.diff() < 0).any():
-        raise InputError(f"{offsets_name} must rise from 0 to {len(ids)}, the length of {name}.")
-    check_ids(name, ids, count)
+    if not len(offsets) or offsets[0] != 0 or offsets[-1] != length or (offsets.diff() < 0).any():
+        raise InputError(f"{offsets_name} must rise from 0 to {length}, the length of {name}.")

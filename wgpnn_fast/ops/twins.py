@@ -166,3 +166,22 @@ def weighted_bag(table: Tensor, offsets: Tensor, indices: Tensor, weights: Tenso
 def pair_dot(left: Tensor, right: Tensor, offsets: Tensor, columns: Tensor) -> Tensor:
     rows = torch.repeat_interleave(offsets.diff(), output_size=len(columns))
     return torch.linalg.vecdot(left.index_select(0, rows), right.index_select(0, columns))
+
+
+def candidate_network(
+    offsets: Tensor,
+    features: Tensor,
+    links: Tensor,
+    prior: Tensor,
+    conditions: Tensor,
+    first: Tensor,
+    second: Tensor,
+    last: Tensor,
+) -> Tensor:
+    rows = torch.repeat_interleave(offsets.diff(), output_size=len(prior))
+    parts = conditions.split([links.shape[1], *[len(second)] * 3, features.shape[1], len(last)], dim=1)
+    gate, scale, bias1, bias2, direct, base = (part.index_select(0, rows) for part in parts)
+    mixed = torch.cat((features, gate * links, prior.unsqueeze(1)), dim=1) @ first
+    hidden = torch.addmm(bias2, torch.addcmul(bias1, scale, mixed).relu_(), second).relu_()
+    out = torch.addmm(base.T, last, hidden.T)
+    return torch.cat((out[:1] + torch.linalg.vecdot(features, direct), out[1:]))

@@ -1,0 +1,67 @@
+"""What the evidence model reads from the history for a batch of queries."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.data.candidate_features import AGE_BUCKETS
+from wgpnn_fast.data.evidence import Evidence, EvidenceIndex
+from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.data.windows import Windows
+
+# A larger slice is sampled, so that a query's cost has a bound.
+SLICE_OBJECTS = 64
+
+
+class QueryInputs(NamedTuple):
+    """Entities are rows of the embedding table. Relations are numbered as in training."""
+
+    subjects: Ints  # [B]
+    relations: Ints  # [B]
+    query_time: Floats  # [B]  q = log(1 + t − cut-off)
+    windows: Windows
+    slice_recency: Floats  # [B, M, 1]
+    evidence: Evidence
+
+    def entities(self) -> Ints:
+        """Every entity that is named, with repeats."""
+        return np.concatenate((self.subjects, self.windows.objects, self.evidence.objects))
+
+    def renumbered(self, table_row: Ints) -> Self:
+        """For a table that holds only some of the entities."""
+        return self._replace(
+            subjects=table_row[self.subjects],
+            windows=self.windows._replace(objects=table_row[self.windows.objects]),
+            evidence=self.evidence._replace(objects=table_row[self.evidence.objects]),
+        )
+
+
+def gather_queries(index: EvidenceIndex, queries: Queries, slices: int, known_relations: int) -> QueryInputs:
+    evidence = index.gather(queries)
+    windows = index.history.windows(queries, slices, SLICE_OBJECTS)
+    recency = np.maximum(queries.cutoff[:, None] - windows.steps, 1)[:, :, None] ** -0.5
+    relations = queries.relation
+    if index.history.relation_count > known_relations:
+        trained = _as_in_training(index.history.relation_count, known_relations)
+        relations = trained[relations]
+        link_relations, buckets = np.divmod(evidence.links.kinds, AGE_BUCKETS)
+        links = evidence.links._replace(kinds=trained[link_relations] * AGE_BUCKETS + buckets)
+        evidence = evidence._replace(links=links)
+    return QueryInputs(queries.subject, relations, np.log1p(queries.horizon), windows, recency, evidence)
+
+
+def _as_in_training(relation_count: int, known: int) -> Ints:
+    """New relations shift the inverses' ids. They all take the spare id 2·known, whose vectors are zero."""
+    is_inverse, relation = np.divmod(np.arange(2 * relation_count), relation_count)
+    return np.where(relation < known, relation + is_inverse * known, 2 * known)
+
+
+def sample_objects(needed: Ints, entity_count: int, size: int, seed: int) -> tuple[Ints, Floats]:
+    """The `needed` entities and a uniform sample, sorted, and the log of how many entities each stands for."""
+    log_weights = np.full(entity_count, np.nan, np.float32)
+    sample = np.random.default_rng([seed, 1]).choice(entity_count, size, replace=False)
+    log_weights[sample] = np.log(entity_count / size)
+    log_weights[needed] = 0
+    objects = np.flatnonzero(~np.isnan(log_weights))
+    return objects, log_weights[objects]

@@ -1,0 +1,88 @@
+"""From each candidate's evidence to its pseudo-points, and from those to its logit's mean and variance."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wgpnn_fast.data import candidate_features as column
+from wgpnn_fast.data.timeline import COUNTS
+from wgpnn_fast.ops import weighted_gp
+from wgpnn_fast.ops.candidates import candidate_network
+from wgpnn_fast.ops.ragged import weighted_bag
+from wgpnn_fast.settings import Settings
+
+WIDTH = 64
+LINK_SIZE = 32
+# The prior mean enters the network at about the size of a feature.
+PRIOR_SCALE = 0.2
+
+
+class Candidates(NamedTuple):
+    """The tensors of `Evidence` that the network reads."""
+
+    offsets: Tensor
+    features: Tensor
+    links: tuple[Tensor, ...]
+
+
+class Corrections(NamedTuple):
+    """How the logits differ from the prior mean."""
+
+    base_variance: Tensor  # [B] of the objects that are not candidates
+    shift: Tensor  # [C]
+    variance: Tensor  # [C]
+
+
+class PseudoPoints(nn.Module):
+    """One small network serves every candidate. The query sets its gates, its biases and the base points."""
+
+    def __init__(self, settings: Settings, relation_ids: int, query_size: int) -> None:
+        super().__init__()
+        self.settings = settings
+        features, outputs = column.CANDIDATE_FEATURES, 1 + 3 * settings.points  # shift, τ, y and w
+        self.link_kinds = nn.Parameter(0.1 * torch.randn(relation_ids * column.AGE_BUCKETS, LINK_SIZE))
+        self.first = nn.Parameter(_uniform(features + LINK_SIZE + 1, WIDTH))
+        self.second = nn.Parameter(_uniform(WIDTH, WIDTH))
+        self.last = nn.Parameter(torch.zeros(outputs, WIDTH))
+        sizes = [LINK_SIZE, WIDTH, WIDTH, WIDTH, features, outputs]
+        self.conditions = nn.Linear(query_size, sum(sizes))
+        self.gamma = nn.Parameter(torch.tensor(0.5))
+        with torch.no_grad():
+            self.link_kinds[-column.AGE_BUCKETS :] = 0  # of relations that appear after training
+            self.conditions.weight.zero_()
+            gate, scale, _, _, direct, base = self.conditions.bias.zero_().split(sizes)
+            gate.fill_(1)
+            scale.fill_(1)
+            # Untrained, the model favours what is frequent and recent, so little data does no harm.
+            direct[column.TRIPLE_SHARE : column.TRIPLE_SHARE + COUNTS] = 0.2
+            direct[column.TRIPLE + column.RECENCY] = direct[column.LINK + column.RECENCY] = 0.7
+            direct[column.POPULARITY + column.TOTAL] = 0.3
+            base[0] = 1
+            base[1 : 1 + settings.points] = torch.linspace(-1, 2.5, settings.points)
+
+    def forward(self, query: Tensor, query_time: Tensor, prior: Tensor, candidates: Candidates) -> Corrections:
+        """From query vectors [B, query_size], their times q [B] and the candidates' prior means [C]."""
+        backend, conditions = self.settings.backend, self.conditions(query)
+        links = weighted_bag(self.link_kinds, *candidates.links, backend=backend)  # type: ignore[misc]
+        inputs = candidates.offsets, candidates.features, links, PRIOR_SCALE * prior, conditions
+        out = candidate_network(*inputs, self.first, self.second, self.last, backend=backend)
+        shift, points = out.split([1, len(out) - 1])
+        if not self.settings.gp:
+            return Corrections(torch.zeros_like(query_time), shift[0], torch.zeros_like(prior))
+        times = query_time.repeat_interleave(candidates.offsets.diff(), output_size=len(prior))
+        mean, variance = self._posterior(points, times)
+        _, base_variance = self._posterior(conditions[:, -len(points) :].T, query_time)
+        return Corrections(base_variance, shift[0] + mean, variance)
+
+    def _posterior(self, points: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
+        """Of n GPs with raw points [3N, n], each at its own time. The kernel only sees τ − q."""
+        tau, y, w = points.unflatten(0, (3, 1, self.settings.points))
+        tau, now = functional.softplus(tau) - times, times.new_zeros(1, 1)
+        mean, variance = weighted_gp(tau, y, w.sigmoid(), now, self.gamma, backend=self.settings.backend)
+        return mean.flatten(), variance.flatten()
+
+
+def _uniform(inputs: int, outputs: int) -> Tensor:
+    return torch.empty(inputs, outputs).uniform_(-(inputs**-0.5), inputs**-0.5)
