@@ -17,7 +17,11 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 
 def pytest_benchmark_update_machine_info(machine_info):
-    machine_info["wgpnn"] = {"isa": instruction_set(), "threads": len(usable_cpus()), "torch": torch.__version__}
+    machine_info["wgpnn"] = {
+        "isa": instruction_set(),
+        "threads": len(usable_cpus()),
+        "torch": torch.__version__,
+    }
 
 
 @pytest.fixture(autouse=True)

@@ -3,13 +3,18 @@
 A posterior takes τ, y, w [B, N, E], times [B, Q] and γ, and returns Q pairs of mean and variance [B, E].
 """
 
+from bisect import bisect_left
+from collections import defaultdict
 from functools import cache, partial
 from types import SimpleNamespace
 
 import gpytorch
 import jax
+import numpy as np
 import torch
 from torch.nn import functional
+
+from wgpnn_fast.data.queries import with_inverses
 
 NOISE, ALPHA, BETA, NU = 0.1, 1e-3, 1e-3, 1.0
 
@@ -22,7 +27,12 @@ def library(arrays, activations, **rest):
 
 
 TORCH = library(
-    torch, functional, rsqrt=torch.rsqrt, unstack=torch.unbind, constant=torch.detach, pick=torch.take_along_dim
+    torch,
+    functional,
+    rsqrt=torch.rsqrt,
+    unstack=torch.unbind,
+    constant=torch.detach,
+    pick=torch.take_along_dim,
 )
 JAX = library(
     jax.numpy,
@@ -87,7 +97,9 @@ class WeightedGP(gpytorch.models.ExactGP):
         self.kernel = WeightedKernel()
 
     def forward(self, inputs):
-        return gpytorch.distributions.MultivariateNormal(inputs.new_zeros(inputs.shape[:-1]), self.kernel(inputs))
+        return gpytorch.distributions.MultivariateNormal(
+            inputs.new_zeros(inputs.shape[:-1]), self.kernel(inputs)
+        )
 
 
 def gpytorch_posterior(tau, y, w, times, gamma):
@@ -140,7 +152,10 @@ class CompiledHead(torch.autograd.Function):
         table, total = weight.flatten(0, 2), 0
         d_state, d_table = torch.empty_like(state), torch.empty_like(table)
         d_bias, d_gamma = torch.zeros_like(bias), torch.zeros_like(gamma)
-        buffer, gamma = state.new_empty(CompiledHead.PRODUCT_ROWS, len(table)), gamma.detach().requires_grad_()
+        buffer, gamma = (
+            state.new_empty(CompiledHead.PRODUCT_ROWS, len(table)),
+            gamma.detach().requires_grad_(),
+        )
         for first in range(0, len(state), CompiledHead.PRODUCT_ROWS):
             rows = slice(first, first + CompiledHead.PRODUCT_ROWS)
             scores = torch.addmm(bias.flatten(), state[rows], table.T, out=buffer[: len(state[rows])])
@@ -167,3 +182,28 @@ class CompiledHead(torch.autograd.Function):
 def compiled_head_loss(state, weight, bias, query, penalty_time, gamma, offsets, objects, **_):
     """Stands in for `head_loss`, where each query has one target."""
     return CompiledHead.apply(state, weight, bias, gamma, torch.stack((query, penalty_time), 1), objects)
+
+
+class PythonHistory:
+    """History windows from a dictionary of each pair's slices, found by bisection."""
+
+    def __init__(self, events):
+        slices = defaultdict(lambda: defaultdict(list))
+        for subject, relation, entity, step in with_inverses(events.facts, len(events.relations)).tolist():
+            slices[subject, relation][step].append(entity)
+        self.pairs = {pair: (list(by_step), list(by_step.values())) for pair, by_step in slices.items()}
+
+    def windows(self, queries, length):
+        steps, offsets, objects = [], [0], []
+        keys = queries.subject.tolist(), queries.relation.tolist(), queries.cutoff.tolist()
+        for subject, relation, cutoff in zip(*keys, strict=True):
+            times, slices = self.pairs.get((subject, relation), ((), ()))
+            stop = bisect_left(times, cutoff)
+            start = max(0, stop - length)
+            empty = length - (stop - start)
+            steps.append([0] * empty + list(times[start:stop]))
+            offsets += [len(objects)] * empty
+            for members in slices[start:stop]:
+                objects += members
+                offsets.append(len(objects))
+        return np.array(steps), np.array(offsets), np.array(objects)

@@ -46,7 +46,14 @@ def choose_candidates(
 
 @njit(nogil=True, cache=True)
 def _add_latest(
-    timeline: Timeline, head: int, key: int, cutoff: int, most: int, slots: SmallInts, objects: Ints, count: int
+    timeline: Timeline,
+    head: int,
+    key: int,
+    cutoff: int,
+    most: int,
+    slots: SmallInts,
+    objects: Ints,
+    count: int,
 ) -> int:
     """Append up to `most` new objects of a series, latest first. Returns the new count."""
     start, stop = events_before(timeline, find_series(timeline, head, key), cutoff)

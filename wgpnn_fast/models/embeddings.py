@@ -45,7 +45,9 @@ class Embeddings(nn.Module):
         own, trained, events = offsets[:-1], entities < self.entity_count, counts[:, COUNTS - 1]
         vectors = np.empty(offsets[-1], np.int64)
         vectors[own] = entities * trained
-        vectors[ranges(own + 1, lengths)] = self.entity_count + words.ids[ranges(words.offsets[entities], lengths)]
+        vectors[ranges(own + 1, lengths)] = (
+            self.entity_count + words.ids[ranges(words.offsets[entities], lengths)]
+        )
         weights = (np.maximum(lengths, 1).astype(np.float32) ** -0.5)[rows_of(offsets)]
         weights[own] = trained * events / (events + TRUST)
         counts[:, COUNTS] = 8 / np.sqrt(counts[:, COUNTS])

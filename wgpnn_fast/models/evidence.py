@@ -146,7 +146,13 @@ class EvidenceModel(Model):
         shares = features[:, column.LINK_SHARE + 3].expm1() / 30
         partners = weighted_bag(names, offsets, objects, shares, backend)
         learned = drop(torch.cat((pair, state, partners), dim=1))
-        query = drop(self.query(torch.cat((learned, tensor(evidence.query_features), HORIZON_INPUT * query_time[:, None]), dim=1)).relu())
+        query = drop(
+            self.query(
+                torch.cat(
+                    (learned, tensor(evidence.query_features), HORIZON_INPUT * query_time[:, None]), dim=1
+                )
+            ).relu()
+        )
         u = self.prior(query)
         prior = pair_dot(u, table, offsets, objects, backend)
         candidates = Candidates(offsets, features, tuple(map(tensor, evidence.links)))

@@ -62,7 +62,9 @@ class PseudoPoints(nn.Module):
             base[0] = 1
             base[1 : 1 + settings.points] = torch.linspace(-1, 2.5, settings.points)
 
-    def forward(self, query: Tensor, query_time: Tensor, prior: Tensor, candidates: Candidates) -> Corrections:
+    def forward(
+        self, query: Tensor, query_time: Tensor, prior: Tensor, candidates: Candidates
+    ) -> Corrections:
         """From query vectors [B, query_size], their times q [B] and the candidates' prior means [C]."""
         backend, conditions = self.settings.backend, self.conditions(query)
         links = weighted_bag(self.link_kinds, *candidates.links, backend=backend)  # type: ignore[misc]

@@ -1,0 +1,118 @@
+"""Random arguments for every op. A case is a function of the backend and of its differentiable inputs."""
+
+import torch
+
+from wgpnn_fast.ops import uce_loss, weighted_gp
+from wgpnn_fast.ops.candidates import candidate_network
+from wgpnn_fast.ops.head import head_loss
+from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
+from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
+
+
+def ragged(rows, objects, most, least=0):
+    """Offsets and ids of rows that each hold distinct objects."""
+    lengths = torch.randint(least, min(most, objects) + 1, (rows,))
+    lengths[-1] = min(most, objects)
+    ids = torch.cat([torch.randperm(objects)[:length] for length in lengths])
+    return torch.cat((lengths.new_zeros(1), lengths.cumsum(0))), ids
+
+
+def gp_case(rows, objects, points, approximation):
+    shape = rows, points, objects
+    inputs = 3 * torch.rand(shape), 2 * torch.randn(shape), torch.rand(shape), 3 * torch.rand(rows, 3)
+    return lambda backend, *x: weighted_gp(*x, backend=backend), (*inputs, *torch.tensor([1.2, 0.1]))
+
+
+def uce_case(rows, objects, points, approximation):
+    target = torch.randint(objects, (rows,))
+    inputs = 3 * torch.randn(rows, objects), torch.rand(rows, objects)
+    return lambda backend, *x: uce_loss(*x, target, approximation, backend), inputs
+
+
+def head_case(rows, objects, points, approximation, dim=5):
+    times, targets = 3 * torch.rand(2, rows), ragged(rows, objects, 3, least=1)
+
+    def run(backend, state, weight, bias, gamma, noise):
+        options = {"approximation": approximation, "alpha": 0.3, "beta": 0.2, "backend": backend}
+        return head_loss(state, weight, bias, *times.to(state), gamma, *targets, noise=noise, **options)
+
+    head = torch.randn(3, points, objects, dim) / dim**0.5, torch.randn(3, points, objects)
+    return run, (torch.randn(rows, dim), *head, *torch.tensor([1.2, 0.1]))
+
+
+def sparse_uce_case(rows, objects, points, approximation, dim=7):
+    candidates, targets = ragged(rows, objects, 20), ragged(rows, objects, 3, least=1)
+
+    def run(backend, state, table, base, shift, variance):
+        arguments = state, table, base, *candidates, shift, variance, *targets
+        return sparse_uce_loss(*arguments, approximation=approximation, backend=backend)
+
+    count = len(candidates[1])
+    dense = torch.randn(rows, dim), torch.randn(objects, dim) / 2, torch.rand(rows)
+    return run, (*dense, 3 * torch.randn(count), torch.rand(count))
+
+
+def bag_case(rows, objects, points, approximation):
+    offsets, ids = ragged(rows, objects, 9)
+    weights = torch.randn(len(ids))
+    table = torch.randn(objects, 9 * points)
+    return lambda backend, x: weighted_bag(x, offsets, ids, weights.to(x), backend), (table,)
+
+
+def dot_case(rows, objects, points, approximation):
+    matrix = ragged(rows, objects, 9)
+    inputs = torch.randn(rows, 9 * points), torch.randn(objects, 9 * points)
+    return lambda backend, *x: pair_dot(*x, *matrix, backend), inputs
+
+
+def network_case(rows, objects, points, approximation, width=16, link_size=16):
+    offsets, ids = ragged(rows, objects, 150)
+    features, outputs = torch.randn(len(ids), 5), 1 + 3 * points
+    inputs = (
+        torch.randn(len(ids), link_size),
+        torch.randn(len(ids)),
+        torch.randn(rows, link_size + 3 * width + 5 + outputs),
+        torch.randn(5 + link_size + 1, width) / 4,
+        torch.randn(width, width) / 4,
+        torch.randn(outputs, width) / 4,
+    )
+    return lambda backend, *x: candidate_network(offsets, features.to(x[0]), *x, backend=backend), inputs
+
+
+CASES = {
+    "weighted_gp": gp_case,
+    "uce_loss": uce_case,
+    "head_loss": head_case,
+    "sparse_uce_loss": sparse_uce_case,
+    "weighted_bag": bag_case,
+    "pair_dot": dot_case,
+    "candidate_network": network_case,
+}
+
+
+def make_case(name, rows=3, objects=19, points=2, approximation="taylor", seed=0, **sizes):
+    torch.manual_seed(seed)
+    return CASES[name](rows, objects, points, approximation, **sizes)
+
+
+def leaves(inputs, dtype):
+    return [x.detach().to(dtype, copy=True).requires_grad_() for x in inputs]
+
+
+def outputs_and_gradients(run, backend, inputs, dtype=torch.float32):
+    inputs = leaves(inputs, dtype)
+    outputs = run(backend, *inputs)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    incoming = [torch.arange(1.0, 1 + x.numel()).cos().view(x.shape).to(dtype) for x in outputs]
+    return [x.detach() for x in outputs] + list(torch.autograd.grad(outputs, inputs, incoming))
+
+
+def assert_as_exact_as_the_twin(run, inputs):
+    """Against float64 truth, the kernel errs at most three times as much as the twin, plus 2·10⁻⁵."""
+    truths = outputs_and_gradients(run, "torch", inputs, torch.float64)
+    doubles = outputs_and_gradients(run, "fast", inputs, torch.float64)
+    singles, twins = (outputs_and_gradients(run, backend, inputs) for backend in ("fast", "torch"))
+    for place, (truth, double, single, twin) in enumerate(zip(truths, doubles, singles, twins, strict=True)):
+        scale = max(1.0, truth.abs().max())
+        assert (double - truth).abs().max() <= 1e-10 * scale, place
+        assert (single - truth).abs().max() <= 3 * (twin - truth).abs().max() + 2e-5 * scale, place

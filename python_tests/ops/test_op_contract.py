@@ -1,0 +1,146 @@
+"""What every op promises: its twin's numbers, right gradients, and the manners of any torch op."""
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from op_cases import CASES, assert_as_exact_as_the_twin, leaves, make_case, outputs_and_gradients
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from wgpnn_fast.ops import fused, twins
+from wgpnn_fast.ops.head import head_posterior
+
+every_op = pytest.mark.parametrize("name", CASES)
+fused_losses = pytest.mark.parametrize("name", ["head_loss", "sparse_uce_loss"])
+
+
+@every_op
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    rows=st.integers(1, 14),
+    objects=st.integers(1, 70),
+    points=st.integers(1, 8),
+    approximation=st.sampled_from(["taylor", "lognormal"]),
+    seed=st.integers(0, 99),
+)
+def test_any_shape_matches_the_twin(isa, name, rows, objects, points, approximation, seed):
+    assert_as_exact_as_the_twin(*make_case(name, rows, objects, points, approximation, seed))
+
+
+@pytest.mark.parametrize("points", range(1, 9))
+@pytest.mark.parametrize("name", ["weighted_gp", "head_loss"])
+def test_every_number_of_points_matches_the_twin(isa, name, points):
+    assert_as_exact_as_the_twin(*make_case(name, objects=33, points=points))
+
+
+@every_op
+def test_rows_longer_than_a_task_match_the_twin(isa, name):
+    assert_as_exact_as_the_twin(*make_case(name, rows=2, objects=9001, approximation="lognormal"))
+
+
+@fused_losses
+@pytest.mark.parametrize(("rows", "dim"), [(1, 1), (13, 97), (300, 200), (30, 530)])
+def test_products_of_any_size_match_the_twin(isa, name, rows, dim):
+    assert_as_exact_as_the_twin(*make_case(name, rows=rows, objects=211, dim=dim))
+
+
+def test_the_network_matches_the_twin_at_the_models_size(isa):
+    assert_as_exact_as_the_twin(*make_case("candidate_network", 40, 200, width=64, link_size=32))
+
+
+def test_the_posterior_of_the_head_matches_the_twin(isa):
+    _, (state, weight, bias, gamma, _) = make_case("head_loss", rows=5, objects=45, points=3)
+    arguments = state, weight, bias, torch.rand(5), gamma
+    found, expected = (head_posterior(*arguments, backend=backend) for backend in ("fast", "torch"))
+    torch.testing.assert_close(found, expected)
+
+
+@every_op
+@pytest.mark.parametrize("approximation", ["taylor", "lognormal"])
+def test_gradcheck(name, approximation):
+    run, inputs = make_case(name, rows=2, objects=5, approximation=approximation)
+    assert torch.autograd.gradcheck(lambda *x: run("fast", *x), leaves(inputs, torch.float64))
+
+
+@every_op
+def test_opcheck(name):
+    calls = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op.namespace == "wgpnn_fast":
+                calls.append((op, args))
+            return op(*args, **kwargs or {})
+
+    run, inputs = make_case(name)
+    inputs = leaves(inputs, torch.float32)
+    with Recorder():
+        run("fast", *inputs)
+    [(op, arguments)] = calls
+    assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
+
+
+@every_op
+def test_compiles_as_one_graph(name):
+    run, inputs = make_case(name)
+    torch.compiler.reset()
+    compiled = torch.compile(
+        run, fullgraph=True, backend="inductor" if name == "weighted_gp" else "aot_eager"
+    )
+    torch.testing.assert_close(
+        outputs_and_gradients(compiled, "fast", inputs), outputs_and_gradients(run, "fast", inputs)
+    )
+
+
+@every_op
+@pytest.mark.parametrize(("rows", "objects"), [(1, 20_011), (150, 700)])
+def test_the_thread_count_changes_no_bit(name, rows, objects):
+    run, inputs = make_case(name, rows, objects)
+    results = []
+    for threads in (1, 2, 5):
+        torch.set_num_threads(threads)
+        results.append(outputs_and_gradients(run, "fast", inputs))
+    for result in results[1:]:
+        torch.testing.assert_close(result, results[0], rtol=0, atol=0)
+
+
+@every_op
+def test_strided_inputs_give_the_same_bits(name):
+    run, inputs = make_case(name)
+    strided = [torch.stack((x, -x), -1)[..., 0] for x in inputs]
+    torch.testing.assert_close(run("fast", *strided), run("fast", *inputs), rtol=0, atol=0)
+
+
+@every_op
+def test_a_nan_in_any_input_shows_wherever_the_twin_shows_it(isa, name):
+    run, inputs = make_case(name)
+    for place in range(len(inputs)):
+        spoilt = [x.clone() for x in inputs]
+        spoilt[place].view(-1)[-1] = torch.nan
+        found, expected = (run(backend, *spoilt) for backend in ("fast", "torch"))
+        torch.testing.assert_close(found, expected, equal_nan=True, rtol=1e-4, atol=1e-4)
+
+
+@fused_losses
+def test_tiles_leave_the_loss_and_its_gradients_unchanged(monkeypatch, backend, name):
+    run, inputs = make_case(name, rows=11)
+    whole = outputs_and_gradients(run, backend, inputs, torch.float64)
+    monkeypatch.setattr(fused, "TILE_SCORES", 1)
+    monkeypatch.setattr(fused, "FEWEST_ROWS", 3)
+    monkeypatch.setattr(twins, "TILE_VALUES", 20)
+    torch.testing.assert_close(outputs_and_gradients(run, backend, inputs, torch.float64), whole)
+
+
+@fused_losses
+def test_a_fused_loss_can_be_scaled_accumulated_and_left_without_gradients(name):
+    run, inputs = make_case(name)
+    inputs = leaves(inputs, torch.float64)
+    expected = run("torch", *inputs)
+    gradients = torch.autograd.grad(expected, inputs)
+    loss = run("fast", *inputs)
+    (3 * loss).backward(retain_graph=True)
+    (loss / 2).backward()
+    (-run("fast", *inputs)).backward()
+    torch.testing.assert_close([x.grad for x in inputs], [2.5 * gradient for gradient in gradients])
+    with torch.no_grad():
+        torch.testing.assert_close(run("fast", *inputs), expected)
