@@ -9,6 +9,7 @@ import torch
 from trainer_kit import small_events
 
 import wgpnn_fast
+from wgpnn_fast.data.arrays import rows_of
 from wgpnn_fast.data.events import Events
 from wgpnn_fast.data.history import History
 from wgpnn_fast.data.synthetic import generate
@@ -38,12 +39,13 @@ def habits(tmp_path_factory):
             mill = favourite if random.random() < 0.7 else random.choice(others)
             rows.append((f"s{shop}", "buys from", f"m{mill}", day))
     table = pd.DataFrame(rows, columns=["subject", "relation", "object", "time"])
-    return table, trained(table, tmp_path_factory.mktemp("habits"))
+    folder = tmp_path_factory.mktemp("habits")
+    return table, trained(table, folder), folder / "run"
 
 
 def share(habits, shop, day, **options):
     """The probability of the mill that the shop has bought from most."""
-    table, forecaster = habits
+    table, forecaster, _ = habits
     mill = table[table["subject"] == shop]["object"].mode()[0]
     return forecaster.forecast(shop, "buys from", day, candidates=[mill], **options).iloc[0]
 
@@ -65,7 +67,7 @@ def test_the_variance_grows_with_the_horizon(habits):
 
 
 def test_new_entities_are_forecast_from_their_events(habits, tmp_path):
-    forecaster = wgpnn_fast.load(shutil.copytree(habits[1].path, tmp_path / "run"))
+    forecaster = wgpnn_fast.load(shutil.copytree(habits[2], tmp_path / "run"))
     rows = [("new shop", "buys from", "new mill" if day % 4 else "m3", day) for day in range(240, 260)]
     forecaster.update(pd.DataFrame(rows, columns=habits[0].columns))
     objects = forecaster.forecast("new shop", "buys from")
@@ -93,7 +95,8 @@ def test_thin_data_does_as_well_as_the_recency_baseline(make, tmp_path):
 
 
 @pytest.mark.parametrize("gp", [True, False])
-def test_the_sparse_loss_is_the_uce_of_the_scores_that_forecast(gp):
+def test_the_sparse_loss_is_the_uce_of_the_scores_that_forecast(gp, monkeypatch):
+    monkeypatch.setattr("wgpnn_fast.models.evidence.OCCURRENCE_WEIGHT", 0)
     events, settings = small_events(), Settings(dim=8, gp=gp)
     model = build_model(EvidenceModel, settings, Shape.of(events)).double()
     for parameter in model.parameters():
@@ -101,6 +104,17 @@ def test_the_sparse_loss_is_the_uce_of_the_scores_that_forecast(gp):
     history, batch = History(events), Epoch(Batches(events, settings, by_time=True), 0)[0]
     dense = Model.loss(model, model.gather(history, batch.queries), batch)
     torch.testing.assert_close(model.loss(model.gather_batch(history, batch), batch), dense)
+
+
+def test_candidates_are_marked_where_they_answer_their_own_query():
+    events, settings = small_events(), Settings(dim=8)
+    model = build_model(EvidenceModel, settings, Shape.of(events))
+    batch = Epoch(Batches(events, settings, by_time=True), 0)[0]
+    inputs = model.gather_batch(History(events), batch)
+    evidence = inputs.queries.evidence
+    pairs = zip(rows_of(evidence.offsets), evidence.objects, strict=True)
+    expected = [candidate in batch.targets[row : row + 1].objects for row, candidate in pairs]
+    assert list(inputs.occurs) == expected and any(expected) and not all(expected)
 
 
 def test_sampled_objects_estimate_a_sum_over_all_without_bias():

@@ -15,7 +15,7 @@ from wgpnn_fast.data.walks import WALKS
 from wgpnn_fast.data.words import Words
 
 # A series of events is told by its counts, the recency of its last event, and the age of its first.
-TOTAL, RECENCY, DURATION, SERIES = range(COUNTS - 1, COUNTS + 3)
+SLOW, TOTAL, RECENCY, DURATION, SERIES = range(COUNTS - 2, COUNTS + 3)
 # A query's columns: the series (s, p, ·), (s, ·, ·) and (s, p⁻¹, ·).
 PAIR, SUBJECT, INVERSE_PAIR, QUERY_FEATURES = range(0, 4 * SERIES, SERIES)
 # A candidate's columns: the series (s, p, o), (s, ·, o), (s, p⁻¹, o), (·, p, o) and (·, ·, o), the counts
@@ -26,7 +26,8 @@ WALKED = LINK_SHARE + COUNTS
 LAST_OF_PAIR, LAST_OF_SUBJECT, IS_SUBJECT, SHARED_WORDS, NAME_INSIDE, CANDIDATE_FEATURES = range(
     WALKED + WALKS, WALKED + WALKS + 6
 )
-# The latest events between s and o are also listed, each as a kind: relation · AGE_BUCKETS + its age's bucket.
+SHARE_SCALE = 30
+# The latest events between s and o are also listed, each as a kind: relation · AGE_BUCKETS + age bucket.
 LINK_EVENTS, AGE_BUCKETS = 16, 6
 
 
@@ -95,8 +96,8 @@ def _fill(
             _write_series(pairs, find_series(pairs, entity, inverse), cutoff, out, c, POPULARITY)
             _write_series(subjects, find_series(subjects, entity, 0), cutoff, out, c, ACTIVITY)
             for k in range(COUNTS):
-                out[c, TRIPLE_SHARE + k] = 30 * out[c, TRIPLE + k] / (query[row, PAIR + k] + 0.01)
-                out[c, LINK_SHARE + k] = 30 * out[c, LINK + k] / (query[row, SUBJECT + k] + 0.01)
+                out[c, TRIPLE_SHARE + k] = SHARE_SCALE * out[c, TRIPLE + k] / (query[row, PAIR + k] + 0.01)
+                out[c, LINK_SHARE + k] = SHARE_SCALE * out[c, LINK + k] / (query[row, SUBJECT + k] + 0.01)
             out[c, LAST_OF_PAIR] = 2 * (0 < out[c, TRIPLE + RECENCY] == query[row, PAIR + RECENCY])
             out[c, LAST_OF_SUBJECT] = 2 * (0 < out[c, LINK + RECENCY] == query[row, SUBJECT + RECENCY])
             out[c, IS_SUBJECT] = 2 * (entity == subject)

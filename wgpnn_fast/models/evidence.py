@@ -17,25 +17,28 @@ from wgpnn_fast.data.words import shared_words, words_of
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.embeddings import ACTIVITY_SIZE, Embeddings, EntityInputs
 from wgpnn_fast.models.encoder import HistoryEncoder
-from wgpnn_fast.models.evidence_inputs import QueryInputs, gather_queries, sample_objects
+from wgpnn_fast.models.evidence_inputs import QueryInputs, gather_queries, mark_answers, sample_objects
 from wgpnn_fast.models.pseudo_points import Candidates, Corrections, PseudoPoints
 from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
 from wgpnn_fast.settings import Settings
 
-HORIZON_INPUT = 0.0
-HIDDEN = 2
+# The loss is the UCE plus this many times the log-loss of whether each candidate is an answer.
+OCCURRENCE_WEIGHT = 2.0
+# The default batch gives an epoch at least about this many steps, and the default epochs give these in all.
+EPOCH_STEPS, TRAINING_STEPS = 100, 1200
 
 
 class TrainingInputs(NamedTuple):
     queries: QueryInputs
     entities: EntityInputs
     targets: Ints  # as rows of the embedding table
+    occurs: Floats  # [C] 1 where a candidate is an answer
     log_weights: Floats | None  # of those rows, when they are a sample
 
 
 class EvidenceModel(Model):
-    """μ = m + kᵀK⁻¹y. Every object has the prior mean m = u·e_o; only candidates have a y other than 0."""
+    """Every object's logit has the prior mean m = u·e_o. A GP of its own corrects each candidate's."""
 
     accepts_new_names = True
     batches_by_time = True
@@ -49,20 +52,25 @@ class EvidenceModel(Model):
         self.relations = nn.Parameter(0.1 * torch.randn(relation_ids, dim))
         nn.init.zeros_(self.relations[-1])  # of relations that appear after training
         self.encoder = HistoryEncoder(dim, settings.backend, slice_extras=1)
-        self.query = nn.Linear(4 * dim + column.QUERY_FEATURES + 1, HIDDEN * dim)
-        self.prior = nn.Linear(HIDDEN * dim, dim + ACTIVITY_SIZE)
-        self.pseudo_points = PseudoPoints(settings, relation_ids, HIDDEN * dim)
+        self.query = nn.Linear(4 * dim + column.QUERY_FEATURES + 1, 2 * dim)
+        self.prior = nn.Linear(2 * dim, dim + ACTIVITY_SIZE)
+        self.pseudo_points = PseudoPoints(settings, relation_ids, 2 * dim)
 
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
+        """Little data needs small steps, and more passes, to get enough updates."""
+        queries = 2 * len(events.part("train"))
+        batch_size = int(np.clip(queries // EPOCH_STEPS, 16, 512))
         return {
-            "epochs": 2,
+            "batch_size": batch_size,
+            "epochs": int(np.clip(round(TRAINING_STEPS * batch_size / max(1, queries)), 2, 4)),
+            "dim": 64,
             "learning_rate": 4e-3,
             "weight_decay": 0.05,
             "dropout": 0.3,
             "clip": 2.0,
             "schedule": "one-cycle",
-            "horizon_share": 0.25,
+            "horizon_share": 0.5,
         }
 
     def gather(self, history: History, queries: Queries) -> tuple[QueryInputs, EntityInputs]:
@@ -85,6 +93,7 @@ class EvidenceModel(Model):
 
     def gather_batch(self, history: History, batch: Batch) -> TrainingInputs:
         queries, targets = self._gather_queries(history, batch.queries), batch.targets.objects
+        occurs = mark_answers(queries.evidence, batch.targets, history.entity_count)
         objects = log_weights = None
         if 0 < self.settings.sampled_objects < history.entity_count:
             needed = np.concatenate((queries.entities(), targets))
@@ -94,7 +103,7 @@ class EvidenceModel(Model):
             table_row[objects] = np.arange(len(objects))
             queries, targets = queries.renumbered(table_row), table_row[targets]
         entities = self._gather_entities(history, batch.earliest_cutoff, objects)
-        return TrainingInputs(queries, entities, targets, log_weights)
+        return TrainingInputs(queries, entities, targets, occurs, log_weights)
 
     def loss(self, inputs: TrainingInputs, batch: Batch) -> Tensor:
         table, evidence = self._table(inputs.entities), inputs.queries.evidence
@@ -102,7 +111,7 @@ class EvidenceModel(Model):
         if inputs.log_weights is not None:
             u = nn.functional.pad(u, (0, 1), value=1.0)
             table = torch.cat((table, self.tensor(inputs.log_weights).unsqueeze(1)), dim=1)
-        return sparse_uce_loss(
+        uce = sparse_uce_loss(
             u,
             table,
             corrections.base_variance,
@@ -115,6 +124,9 @@ class EvidenceModel(Model):
             approximation=self.settings.approximation,
             backend=self.settings.backend,
         )
+        occurs = self.tensor(inputs.occurs)
+        occurrence = nn.functional.binary_cross_entropy_with_logits(corrections.odds, occurs, reduction="sum")
+        return uce + OCCURRENCE_WEIGHT * occurrence
 
     def _index(self, history: History) -> EvidenceIndex:
         index = self._last_index
@@ -143,19 +155,15 @@ class EvidenceModel(Model):
         subject = names.index_select(0, tensor(inputs.subjects))
         pair = torch.cat((subject, self.relations.index_select(0, tensor(inputs.relations))), dim=1)
         state = self.encoder(pair, names, inputs.windows, tensor(inputs.slice_recency))
-        shares = features[:, column.LINK_SHARE + 3].expm1() / 30
+        shares = features[:, column.LINK_SHARE + column.SLOW].expm1() / column.SHARE_SCALE
         partners = weighted_bag(names, offsets, objects, shares, backend)
         learned = drop(torch.cat((pair, state, partners), dim=1))
-        query = drop(
-            self.query(
-                torch.cat(
-                    (learned, tensor(evidence.query_features), HORIZON_INPUT * query_time[:, None]), dim=1
-                )
-            ).relu()
-        )
+        counted = torch.cat((tensor(evidence.query_features), query_time.unsqueeze(1)), dim=1)
+        query = drop(self.query(torch.cat((learned, counted), dim=1)).relu())
         u = self.prior(query)
         prior = pair_dot(u, table, offsets, objects, backend)
-        candidates = Candidates(offsets, features, tuple(map(tensor, evidence.links)))
+        link_offsets, kinds, weights = map(tensor, evidence.links)
+        candidates = Candidates(offsets, features, (link_offsets, kinds, weights))
         return u, self.pseudo_points(query, query_time, prior, candidates)
 
     def _all_logits(self, inputs: QueryInputs, table: Tensor) -> tuple[Tensor, Tensor]:

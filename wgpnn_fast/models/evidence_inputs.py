@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.data.arrays import Floats, Ints, rows_of
 from wgpnn_fast.data.candidate_features import AGE_BUCKETS
 from wgpnn_fast.data.evidence import Evidence, EvidenceIndex
-from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.data.queries import Queries, Targets
 from wgpnn_fast.data.windows import Windows
 
 # A larger slice is sampled, so that a query's cost has a bound.
@@ -57,8 +57,15 @@ def _as_in_training(relation_count: int, known: int) -> Ints:
     return np.where(relation < known, relation + is_inverse * known, 2 * known)
 
 
+def mark_answers(evidence: Evidence, targets: Targets, entity_count: int) -> Floats:
+    """[C] 1 for each candidate that answers its query, and 0 for the others."""
+    answers = np.sort(rows_of(targets.offsets) * entity_count + targets.objects)
+    candidates = rows_of(evidence.offsets) * entity_count + evidence.objects
+    return (answers.take(answers.searchsorted(candidates), mode="clip") == candidates).astype(np.float32)
+
+
 def sample_objects(needed: Ints, entity_count: int, size: int, seed: int) -> tuple[Ints, Floats]:
-    """The `needed` entities and a uniform sample, sorted, and the log of how many entities each stands for."""
+    """The `needed` entities and a uniform sample, sorted, and the log of how many each stands for."""
     log_weights = np.full(entity_count, np.nan, np.float32)
     sample = np.random.default_rng([seed, 1]).choice(entity_count, size, replace=False)
     log_weights[sample] = np.log(entity_count / size)

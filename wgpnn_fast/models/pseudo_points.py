@@ -17,6 +17,8 @@ WIDTH = 64
 LINK_SIZE = 32
 # The prior mean enters the network at about the size of a feature.
 PRIOR_SCALE = 0.2
+# The logit of a certain fact, before training.
+FIRST_CEILING = 8.0
 
 
 class Candidates(NamedTuple):
@@ -24,7 +26,7 @@ class Candidates(NamedTuple):
 
     offsets: Tensor
     features: Tensor
-    links: tuple[Tensor, ...]
+    links: tuple[Tensor, Tensor, Tensor]
 
 
 class Corrections(NamedTuple):
@@ -33,6 +35,7 @@ class Corrections(NamedTuple):
     base_variance: Tensor  # [B] of the objects that are not candidates
     shift: Tensor  # [C]
     variance: Tensor  # [C]
+    odds: Tensor  # [C] log-odds that the candidate is among the answers
 
 
 class PseudoPoints(nn.Module):
@@ -41,17 +44,20 @@ class PseudoPoints(nn.Module):
     def __init__(self, settings: Settings, relation_ids: int, query_size: int) -> None:
         super().__init__()
         self.settings = settings
-        features, outputs = column.CANDIDATE_FEATURES, 1 + 3 * settings.points  # shift, τ, y and w
+        features, outputs = column.CANDIDATE_FEATURES, 2 + 3 * settings.points  # shift, doubt, τ, y and w
         self.link_kinds = nn.Parameter(0.1 * torch.randn(relation_ids * column.AGE_BUCKETS, LINK_SIZE))
         self.first = nn.Parameter(_uniform(features + LINK_SIZE + 1, WIDTH))
         self.second = nn.Parameter(_uniform(WIDTH, WIDTH))
         self.last = nn.Parameter(torch.zeros(outputs, WIDTH))
         sizes = [LINK_SIZE, WIDTH, WIDTH, WIDTH, features, outputs]
         self.conditions = nn.Linear(query_size, sum(sizes))
+        self.ceiling = nn.Linear(query_size, 1)
         self.gamma = nn.Parameter(torch.tensor(0.5))
         with torch.no_grad():
             self.link_kinds[-column.AGE_BUCKETS :] = 0  # of relations that appear after training
             self.conditions.weight.zero_()
+            self.ceiling.weight.zero_()
+            self.ceiling.bias.fill_(FIRST_CEILING)
             gate, scale, _, _, direct, base = self.conditions.bias.zero_().split(sizes)
             gate.fill_(1)
             scale.fill_(1)
@@ -60,23 +66,30 @@ class PseudoPoints(nn.Module):
             direct[column.TRIPLE + column.RECENCY] = direct[column.LINK + column.RECENCY] = 0.7
             direct[column.POPULARITY + column.TOTAL] = 0.3
             base[0] = 1
-            base[1 : 1 + settings.points] = torch.linspace(-1, 2.5, settings.points)
+            base[2 : 2 + settings.points] = torch.linspace(-1, 2.5, settings.points)
 
     def forward(
         self, query: Tensor, query_time: Tensor, prior: Tensor, candidates: Candidates
     ) -> Corrections:
         """From query vectors [B, query_size], their times q [B] and the candidates' prior means [C]."""
         backend, conditions = self.settings.backend, self.conditions(query)
-        links = weighted_bag(self.link_kinds, *candidates.links, backend=backend)  # type: ignore[misc]
+        links = weighted_bag(self.link_kinds, *candidates.links, backend=backend)
         inputs = candidates.offsets, candidates.features, links, PRIOR_SCALE * prior, conditions
         out = candidate_network(*inputs, self.first, self.second, self.last, backend=backend)
-        shift, points = out.split([1, len(out) - 1])
-        if not self.settings.gp:
-            return Corrections(torch.zeros_like(query_time), shift[0], torch.zeros_like(prior))
-        times = query_time.repeat_interleave(candidates.offsets.diff(), output_size=len(prior))
-        mean, variance = self._posterior(points, times)
-        _, base_variance = self._posterior(conditions[:, -len(points) :].T, query_time)
-        return Corrections(base_variance, shift[0] + mean, variance)
+        shift, doubt, points = out.split([1, 1, len(out) - 2])
+
+        def of_candidates(of_queries: Tensor) -> Tensor:
+            return of_queries.repeat_interleave(candidates.offsets.diff(), output_size=len(prior))
+
+        if self.settings.gp:
+            mean, variance = self._posterior(points, of_candidates(query_time))
+            _, base_variance = self._posterior(conditions[:, -len(points) :].T, query_time)
+        else:
+            mean, variance, base_variance = map(torch.zeros_like, (prior, prior, query_time))
+        # A fact happens at most once a step, so certain facts share one logit: μ = ceiling + log P(fact).
+        ceiling = of_candidates(self.ceiling(query)[:, 0])
+        odds = torch.sigmoid(-doubt[0]) * prior + shift[0] + mean - ceiling
+        return Corrections(base_variance, ceiling + functional.logsigmoid(odds) - prior, variance, odds)
 
     def _posterior(self, points: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         """Of n GPs with raw points [3N, n], each at its own time. The kernel only sees τ − q."""

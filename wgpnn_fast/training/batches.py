@@ -11,6 +11,9 @@ from wgpnn_fast.data.events import Events
 from wgpnn_fast.data.queries import Batch, ask_both_ways
 from wgpnn_fast.settings import Settings
 
+# Steps by time are shuffled within a third of the span, so an epoch ends on what is most like the future.
+SHUFFLED_SPAN = 1 / 3
+
 
 class Batches:
     """The training split's distinct queries, cut into the same number of steps in every epoch."""
@@ -46,7 +49,8 @@ class Epoch:
         if batches.by_time:
             for start, stop in _split_timestamps(batches.queries.cutoff, batches.bounds):
                 random.shuffle(self.order[start:stop])
-            self.turns = random.permutation(len(batches))
+            places = np.linspace(0, 1, len(batches)) + SHUFFLED_SPAN * random.random(len(batches))
+            self.turns = np.argsort(places)
         else:
             random.shuffle(self.order)
             self.turns = np.arange(len(batches))
