@@ -10,8 +10,13 @@ PIP := $(BIN)/python -m pip install --quiet
 demo: .venv/package
 	$(BIN)/wgpnn demo
 
-test: .venv/extra-test .venv/tgb
+test: .venv/extra-test
 	$(BIN)/pytest
+
+bench: .venv/extra-bench
+	mkdir -p .benchmarks
+	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-json .benchmarks/speed.json
+	$(BIN)/python benchmarks/report.py .benchmarks/speed.json --plot .benchmarks/speed.png
 
 lint: .venv/extra-lint
 	$(BIN)/ruff check
@@ -34,9 +39,4 @@ lint: .venv/extra-lint
 	$(BIN)/python -c "import tomllib; project = tomllib.load(open('$<', 'rb'))['project']; \
 		print(*project['optional-dependencies']['$*'], sep='\n')" > $@.txt
 	$(PIP) --requirement $@.txt
-	touch $@
-
-# Tests use only the evaluator of py-tgb, which needs none of the packages that it pins.
-.venv/tgb: | .venv/package
-	$(PIP) --no-deps py-tgb
 	touch $@

@@ -55,7 +55,9 @@ def test_a_partners_partner_is_a_candidate_with_the_walks_probability():
 
 def test_a_hubs_evidence_is_bounded_and_has_its_latest_objects():
     steps = np.arange(100_000)
-    evidence = gather(Events.from_facts(np.column_stack((0 * steps, 0 * steps, steps % 5000, steps))), 0, 0, 99_990)
+    evidence = gather(
+        Events.from_facts(np.column_stack((0 * steps, 0 * steps, steps % 5000, steps))), 0, 0, 99_990
+    )
     assert len(evidence.objects) <= MOST_CANDIDATES and evidence.objects[0] == 99_989 % 5000
     assert np.diff(evidence.links.offsets).max() == column.LINK_EVENTS
 

@@ -14,7 +14,7 @@ Spread = tuple[Ints, Floats]
 
 
 class Graph(NamedTuple):
-    """The timelines that a walk follows. A word's events are those of every subject that has it in its name."""
+    """The timelines that a walk follows. A word has the events of every subject whose name holds it."""
 
     subjects: Timeline
     pairs: Timeline

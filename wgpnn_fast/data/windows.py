@@ -10,7 +10,7 @@ from wgpnn_fast.data.timeline import Timeline, events_before, find_series, lower
 
 
 class Windows(NamedTuple):
-    """B windows of M slots. The newest slice takes the last slot, so a short history leaves the first empty."""
+    """B windows of M slots. The newest slice is in the last slot; a short history leaves the first empty."""
 
     steps: Ints  # [B, M]; 0 in an empty slot
     offsets: Ints  # [B·M + 1] ragged rows of `objects`, one for each slot

@@ -85,6 +85,10 @@ class Model(nn.Module):
                 mean, variance = self(self.gather(history, queries[rows]))
             yield rows, mean.cpu(), variance.cpu()
 
+    def step_bytes(self, rows: int) -> int:
+        """About how much memory a training step on so many queries takes, beside the weights' own."""
+        return 4 * 8 * rows * len(self.shape.entities)
+
     def _tiles(self, history: History, queries: Queries) -> Iterator[slice]:
         """With `batches_by_time`, a tile's queries share their cut-off."""
         tile_rows = max(16, TILE_SCORES // history.entity_count)

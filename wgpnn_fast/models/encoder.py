@@ -47,6 +47,10 @@ class HistoryEncoder(nn.Module):
             state = torch.where(is_filled, _gru_step(inputs, self.from_state(state), state), state)  # eq. 6
         return state
 
+    def step_bytes(self, rows: int, slices: int) -> int:
+        """What autograd keeps: about 16 vectors for each step of the GRU."""
+        return 4 * 16 * rows * (slices + 1) * self.from_state.in_features
+
 
 def _gru_step(from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
     input_reset, input_keep, input_new = from_input.chunk(3, dim=-1)

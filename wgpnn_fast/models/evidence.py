@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from wgpnn_fast.data import candidate_features as column
 from wgpnn_fast.data.arrays import Floats, Ints, rows_of
+from wgpnn_fast.data.candidates import MOST_CANDIDATES
 from wgpnn_fast.data.events import Events
 from wgpnn_fast.data.evidence import EvidenceIndex
 from wgpnn_fast.data.history import History
@@ -19,6 +20,7 @@ from wgpnn_fast.models.embeddings import ACTIVITY_SIZE, Embeddings, EntityInputs
 from wgpnn_fast.models.encoder import HistoryEncoder
 from wgpnn_fast.models.evidence_inputs import QueryInputs, gather_queries, mark_answers, sample_objects
 from wgpnn_fast.models.pseudo_points import Candidates, Corrections, PseudoPoints
+from wgpnn_fast.ops.fused import tile_bytes
 from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
 from wgpnn_fast.settings import Settings
@@ -27,6 +29,8 @@ from wgpnn_fast.settings import Settings
 OCCURRENCE_WEIGHT = 2.0
 # The default batch gives an epoch at least about this many steps, and the default epochs give these in all.
 EPOCH_STEPS, TRAINING_STEPS = 100, 1200
+# A candidate's evidence in this step and the next, and its activations.
+CANDIDATE_BYTES = 1500
 
 
 class TrainingInputs(NamedTuple):
@@ -127,6 +131,15 @@ class EvidenceModel(Model):
         occurs = self.tensor(inputs.occurs)
         occurrence = nn.functional.binary_cross_entropy_with_logits(corrections.odds, occurs, reduction="sum")
         return uce + OCCURRENCE_WEIGHT * occurrence
+
+    def step_bytes(self, rows: int) -> int:
+        settings, objects = self.settings, len(self.shape.entities)
+        candidates = rows * min(objects, MOST_CANDIDATES)
+        if settings.sampled_objects:
+            objects = min(objects, settings.sampled_objects + candidates)
+        table = 4 * 4 * objects * (settings.dim + ACTIVITY_SIZE)  # its parts, itself and their gradients
+        scores = tile_bytes(rows, objects, settings.backend)
+        return table + scores + CANDIDATE_BYTES * candidates + self.encoder.step_bytes(rows, settings.history)
 
     def _index(self, history: History) -> EvidenceIndex:
         index = self._last_index

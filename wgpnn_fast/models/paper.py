@@ -16,6 +16,7 @@ from wgpnn_fast.data.windows import Windows
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.encoder import HistoryEncoder
+from wgpnn_fast.ops.fused import tile_bytes
 from wgpnn_fast.ops.head import head_loss, head_posterior
 from wgpnn_fast.ops.sharding import Shard
 from wgpnn_fast.settings import Settings
@@ -81,6 +82,10 @@ class PaperModel(Model):
             shard=self.shard,
             backend=self.settings.backend,
         )
+
+    def step_bytes(self, rows: int) -> int:
+        scores = tile_bytes(rows, self.head_bias.numel(), self.settings.backend)
+        return scores + self.encoder.step_bytes(rows, self.settings.history)
 
     def _head_arguments(self, inputs: PaperInputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         subject = self.entities.index_select(0, self.tensor(inputs.queries.subject))

@@ -10,12 +10,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wgpnn_fast.ops import native
+from wgpnn_fast.ops import native, twins
 from wgpnn_fast.ops.tiles import row_tiles
 
 # A tile holds this many scores, or `FEWEST_ROWS` rows if that is more: thinner products wait on memory.
 TILE_SCORES = 2**26
 FEWEST_ROWS = 256
+
+
+def tile_bytes(rows: int, row_size: int, backend: str) -> int:
+    """The most memory that a fused loss takes for float32 scores [rows, row_size]."""
+    if backend == "torch":  # autograd keeps a few dozen arrays of a tile's size
+        return 4 * 32 * min(rows * row_size // 3, max(twins.TILE_VALUES, row_size))
+    return 4 * min(rows * row_size, max(TILE_SCORES, FEWEST_ROWS * row_size))
 
 
 def loss_op(name: str, differentiable: int) -> Callable[[Callable[..., Any]], Callable[..., Tensor]]:

@@ -10,6 +10,11 @@ from wgpnn_fast.runs.building import choose_model
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.cgroups import memory_quota
 
+# Measured with benchmarks/scale.py: Python with torch and Numba, and an event in every index.
+PROGRAM_BYTES = 700_000_000
+EVENT_BYTES = 500
+WEIGHTS, STEP, INDEX = "the weights and their optimiser", "a training step", "the index of the events"
+
 
 class TooLarge(InputError):
     """The run would not fit in memory."""
@@ -22,14 +27,37 @@ def memory_limit() -> int:
 
 def estimate_memory(events: Events, settings: Settings, model_class: type[Model] | None = None) -> int:
     """Peak bytes of one training process."""
-    with torch.random.fork_rng(devices=[]), torch.device("meta"):
-        model = choose_model(settings.model, model_class)(settings, Shape.of(events))
-    return 2**29 + 4 * sum(parameter.nbytes for parameter in model.parameters()) + 400 * len(events.facts)
+    return PROGRAM_BYTES + sum(_needs(events, settings, model_class).values())
 
 
 def check_memory(events: Events, settings: Settings, model_class: type[Model], processes: int) -> None:
-    needed, limit = processes * estimate_memory(events, settings, model_class), memory_limit()
+    needs, limit = _needs(events, settings, model_class), memory_limit()
+    needed = processes * (PROGRAM_BYTES + sum(needs.values()))
     if needed > limit:
+        ranks = f" for {processes} ranks" if processes > 1 else ""
+        largest = max(needs, key=needs.__getitem__)
         raise TooLarge(
-            f"Training needs about {needed / 1e9:.1f} GB of memory, but the limit is {limit / 1e9:.1f} GB."
+            f"Training needs about {needed / 1e9:.1f} GB of memory{ranks}, but the limit is "
+            f"{limit / 1e9:.1f} GB. The largest part is {largest}. {_remedy(largest, settings)}"
         )
+
+
+def _needs(events: Events, settings: Settings, model_class: type[Model] | None) -> dict[str, int]:
+    with torch.random.fork_rng(devices=[]), torch.device("meta"):
+        model = choose_model(settings.model, model_class)(settings, Shape.of(events))
+    return {
+        # Each with its gradient and AdamW's two moments.
+        WEIGHTS: 4 * sum(parameter.nbytes for parameter in model.parameters()),
+        STEP: model.step_bytes(min(settings.batch_size, 2 * len(events))),
+        INDEX: EVENT_BYTES * len(events),
+    }
+
+
+def _remedy(part: str, settings: Settings) -> str:
+    is_paper = settings.model == "paper"
+    if part == INDEX:
+        return "Use fewer events, or a longer --time-unit, which merges repeats."
+    if part == WEIGHTS:
+        return "Lower --dim or --points, or use --model evidence." if is_paper else "Lower --dim."
+    sampling = ", or set --sampled-objects" if settings.model == "evidence" else ""
+    return f"Lower --batch-size{', --points' if is_paper else ''} or --history{sampling}."

@@ -1,0 +1,59 @@
+"""A run that cannot fit is refused before anything is built or written."""
+
+import pytest
+from trainer_kit import small_events
+
+import wgpnn_fast
+from wgpnn_fast.training import cgroups, memory
+from wgpnn_fast.training.resolve import resolve_settings
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [
+        ({"dim": 4096}, "weights .* Lower --dim.$"),
+        ({"model": "paper", "dim": 4096}, "weights .* --dim or --points"),
+        ({"history": 256, "batch_size": 10_000}, "step. Lower --batch-size or --history, or set --sampled"),
+    ],
+)
+def test_the_refusal_names_the_settings_to_lower(given, remedy, monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "memory_quota", lambda: 1e9)
+    with pytest.raises(wgpnn_fast.InputError, match=f"the limit is 1.0 GB.*{remedy}"):
+        wgpnn_fast.train(small_events(), tmp_path / "run", **given)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_ranks_on_a_machine_share_its_limit(monkeypatch):
+    events = small_events()
+    settings = resolve_settings(events, {})
+    monkeypatch.setattr(memory, "memory_quota", lambda: 1.5 * memory.estimate_memory(events, settings))
+    memory.check_memory(events, settings, None, processes=1)
+    with pytest.raises(memory.TooLarge, match="for 2 ranks"):
+        memory.check_memory(events, settings, None, processes=2)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/job/step",
+            {"job/memory.max": "2000000000", "job/step/memory.max": "max", "job/cpu.max": "150000 100000"},
+        ),
+        (
+            "4:memory:/job\n3:cpu,cpuacct:/",
+            {
+                "memory/job/memory.limit_in_bytes": "2000000000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "150000",
+                "cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_a_containers_limits_are_found(membership, files, monkeypatch, tmp_path):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
+    assert (memory.memory_limit(), cgroups.cpu_quota()) == (2e9, 1.5)
