@@ -17,6 +17,8 @@ WIDTH = 64
 LINK_SIZE = 32
 # The prior mean enters the network at about the size of a feature.
 PRIOR_SCALE = 0.2
+# The conditions sum over many inputs; at full scale they would learn too fast, and overfit.
+QUERY_SCALE = 0.5
 # The logit of a certain fact, before training.
 FIRST_CEILING = 8.0
 
@@ -72,7 +74,7 @@ class PseudoPoints(nn.Module):
         self, query: Tensor, query_time: Tensor, prior: Tensor, candidates: Candidates
     ) -> Corrections:
         """From query vectors [B, query_size], their times q [B] and the candidates' prior means [C]."""
-        backend, conditions = self.settings.backend, self.conditions(query)
+        backend, conditions = self.settings.backend, self.conditions(QUERY_SCALE * query)
         links = weighted_bag(self.link_kinds, *candidates.links, backend=backend)
         inputs = candidates.offsets, candidates.features, links, PRIOR_SCALE * prior, conditions
         out = candidate_network(*inputs, self.first, self.second, self.last, backend=backend)
