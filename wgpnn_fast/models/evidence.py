@@ -25,10 +25,10 @@ from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
 from wgpnn_fast.settings import Settings
 
-# The loss is the UCE plus this many times the log-loss of whether each candidate is an answer.
-OCCURRENCE_WEIGHT = 2.0
+# Of the log-loss of whether each candidate is an answer, beside the UCE.
+OCCURRENCE_WEIGHT = 1.0
 # The default batch gives an epoch at least about this many steps, and the default epochs give these in all.
-EPOCH_STEPS, TRAINING_STEPS = 100, 1200
+EPOCH_STEPS, TRAINING_STEPS = 100, 900
 # A candidate's evidence in this step and the next, and its activations.
 CANDIDATE_BYTES = 1500
 
@@ -71,10 +71,10 @@ class EvidenceModel(Model):
             "dim": 64,
             "learning_rate": 4e-3,
             "weight_decay": 0.05,
-            "dropout": 0.3,
+            "dropout": 0.4,
             "clip": 2.0,
             "schedule": "one-cycle",
-            "horizon_share": 0.5,
+            "horizon_share": 0.4,
         }
 
     def gather(self, history: History, queries: Queries) -> tuple[QueryInputs, EntityInputs]:
