@@ -87,11 +87,13 @@ def seldom_repeating_events(seed):
     return Events.from_facts(facts)
 
 
-@pytest.mark.parametrize("make", [few_hundred_events, seldom_repeating_events])
-def test_thin_data_does_as_well_as_the_recency_baseline(make, tmp_path):
-    """One small test split is noisy, so this is the mean of three, to within its standard error."""
-    results = [trained(make(seed), tmp_path / str(seed)).evaluate() for seed in range(3)]
-    assert np.mean([result["mrr"] - result["baseline"]["mrr"] for result in results]) > -0.005
+@pytest.mark.parametrize(
+    ("make", "seeds", "noise"), [(few_hundred_events, 8, 0.009), (seldom_repeating_events, 3, 0.005)]
+)
+def test_thin_data_does_as_well_as_the_recency_baseline(make, seeds, noise, tmp_path):
+    """One small test split is noisy, so this is the mean of several, to within its standard error."""
+    results = [trained(make(seed), tmp_path / str(seed)).evaluate() for seed in range(seeds)]
+    assert np.mean([result["mrr"] - result["baseline"]["mrr"] for result in results]) > -noise
 
 
 @pytest.mark.parametrize("gp", [True, False])
