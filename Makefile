@@ -11,7 +11,7 @@ demo: .venv/package
 	$(BIN)/wgpnn demo
 
 test: .venv/extra-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: .venv/extra-bench
 	mkdir -p .benchmarks
