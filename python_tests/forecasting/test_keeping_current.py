@@ -42,7 +42,9 @@ def test_a_dry_run_and_a_repeat_change_nothing(own_run):
 def test_a_new_entity_is_forecast_without_training(own_run):
     forecaster = wgpnn_fast.load(own_run)
     assert forecaster.update(sales("Newcomer"))["new_entities"] == ["Newcomer"]
-    assert "Newcomer" in forecaster.forecast(**MILL, top=2)["entity"].tolist()
+    # No habit ever changes in this table, so 7 sales in 127 are worth about their share.
+    third = forecaster.forecast(**MILL).iloc[2]
+    assert third["entity"] == "Newcomer" and third["probability"] == pytest.approx(7 / 127, rel=0.5)
     assert forecaster.forecast(object="Newcomer", relation="sells to")["entity"][0] == "Mill"
 
 
