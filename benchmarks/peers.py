@@ -139,6 +139,7 @@ def eager_loss(raw, gamma, times, target):
 
 @cache
 def compiled_loss():
+    torch._dynamo.config.recompile_limit = 16  # one graph for each N and pass
     return torch.compile(eager_loss, fullgraph=True, dynamic=False)
 
 

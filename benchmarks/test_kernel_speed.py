@@ -62,8 +62,7 @@ def test_fused(measure, monkeypatch, isa, points, passes):
 
 @points_and_passes
 @pytest.mark.parametrize("peer", ["linalg", "gpytorch", "eager", "compile", "jax"])
-def test_peer(measure, monkeypatch, peer, points, passes):
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 16)
+def test_peer(measure, peer, points, passes):
     slow = peer in ("linalg", "gpytorch")
     kernel = FusedKernel(FEW_ROWS if slow else ROWS, points)
     if peer == "jax":

@@ -27,7 +27,6 @@ def measure_paper_step(measure, steps, rounds):
 @pytest.mark.parametrize("peer", ["fast", "compile", "torch"])
 def test_paper_step(measure, monkeypatch, peer, points):
     """`compile` is our own model and trainer around the best head that we could write in torch."""
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 16)
     if peer == "compile":
         monkeypatch.setattr(paper, "head_loss", peers.compiled_head_loss)
     steps = paper_steps(points, "torch" if peer == "torch" else "fast")
