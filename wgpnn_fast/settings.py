@@ -46,7 +46,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            name, value, kind = setting.name, getattr(self, setting.name), type(setting.default)
+            name, value = setting.name, getattr(self, setting.name)
+            kind: Any = type(setting.default)
             low, high, choices = (setting.metadata[key] for key in ("low", "high", "choices"))
             if type(value) is not kind and not (kind is float and type(value) is int):
                 raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")

@@ -91,6 +91,16 @@ def test_each_fact_is_asked_once_in_each_direction(facts):
     assert sorted(asked) == sorted(map(tuple, with_inverses(distinct, RELATIONS)))
 
 
+@pytest.mark.parametrize("size", [31, 32, 33, 34, 100])
+def test_long_slices_are_cut_where_their_step_ends(size):
+    facts = [(0, 0, o, step) for step in (1, 2, 5) for o in range(1, size + 1)]
+    history = History(Events.from_facts(np.array(facts), tuple(map(str, range(size + 1))), ("r",)))
+    windows = history.windows(every_query(6)[:1], 4)
+    assert windows.steps.tolist() == [[0, 1, 2, 5]]
+    assert windows.offsets.tolist() == [0, 0, size, 2 * size, 3 * size]
+    assert windows.objects.tolist() == 3 * list(range(1, size + 1))
+
+
 def test_a_large_slice_gives_an_even_sample():
     history = history_of([(0, 0, o, 0) for o in range(1, 5)])
     assert history.windows(every_query(1)[:1], 1, most_objects=2).objects.tolist() == [1, 3]

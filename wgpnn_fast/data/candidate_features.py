@@ -7,10 +7,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.timeline import COUNTS, Timeline, events_before, find_series, write_counts
+from wgpnn_fast.data.timeline import COUNTS, Timeline, events_before, find_series, njit_unowned, write_counts
 from wgpnn_fast.data.walks import WALKS
 from wgpnn_fast.data.words import Words
 
@@ -66,11 +65,7 @@ def describe_candidates(
     return np.log1p(query, out=query), np.log1p(features, out=features), links
 
 
-# These allocate nothing, so they can do without Numba's reference counts, which would cost more than they do.
-_counting = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")
-
-
-@_counting
+@njit_unowned
 def _fill(
     counted: Counted,
     words: Words,
@@ -107,7 +102,7 @@ def _fill(
             _list_events(links, max(start, stop - LINK_EVENTS), stop, cutoff, listed, c)
 
 
-@_counting
+@njit_unowned
 def _write_series(
     timeline: Timeline, series: int, cutoff: int, out: Floats, row: int, at: int
 ) -> tuple[int, int]:
@@ -120,7 +115,7 @@ def _write_series(
     return start, stop
 
 
-@_counting
+@njit_unowned
 def _count_shared(words: Words, subject: int, entity: int) -> int:
     shared = 0
     for i in range(words.offsets[subject], words.offsets[subject + 1]):
@@ -129,7 +124,7 @@ def _count_shared(words: Words, subject: int, entity: int) -> int:
     return shared
 
 
-@_counting
+@njit_unowned
 def _list_events(links: Timeline, start: int, stop: int, cutoff: int, listed: Links, candidate: int) -> None:
     entry = listed.offsets[candidate]
     for event in range(start, stop):

@@ -22,6 +22,9 @@ _NEGLIGIBLE = 1e-9
 
 SmallInts = NDArray[np.int32]
 
+# For loops that allocate nothing. Numba's reference counts on a timeline's arrays would outweigh their work.
+njit_unowned = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")  # type: ignore[call-overload]
+
 
 class Timeline(NamedTuple):
     """S series, sorted by (head, key), of n events, oldest first within a series."""
@@ -114,10 +117,9 @@ def lower_bound(values: SmallInts, low: int, high: int, value: int) -> int:
     """The first index in [low, high) whose value is not below `value`, or `high`."""
     while low < high:
         middle = (low + high) >> 1
-        if values[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
+        below = values[np.uint64(middle)] < value  # unsigned, to skip Numba's test for a negative index
+        low = middle + 1 if below else low
+        high = high if below else middle
     return low
 
 

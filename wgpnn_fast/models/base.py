@@ -92,10 +92,10 @@ class Model(nn.Module):
     def _tiles(self, history: History, queries: Queries) -> Iterator[slice]:
         """With `batches_by_time`, a tile's queries share their cut-off."""
         tile_rows = max(16, TILE_SCORES // history.entity_count)
-        breaks = np.flatnonzero(np.diff(queries.cutoff)) + 1 if self.batches_by_time else []
+        breaks = (np.flatnonzero(np.diff(queries.cutoff)) + 1).tolist() if self.batches_by_time else []
         for start, stop in zip([0, *breaks], [*breaks, len(queries)], strict=True):
             for first in range(start, stop, tile_rows):
-                yield slice(int(first), int(min(first + tile_rows, stop)))
+                yield slice(first, min(first + tile_rows, stop))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this model's device; real numbers take the parameters' precision."""

@@ -128,10 +128,8 @@ def _loss(
     shard, runtime = Shard(*shard_fields), native.runtime()
     check_ragged("target_offsets", target_offsets, "target_objects", target_objects, shard.total)
     alpha, beta, nu = penalty
-    scalars, objective = (
-        (gamma.item(), noise.item()),
-        (lognormal, alpha / shard.total, beta / shard.total, nu),
-    )
+    scalars = gamma.item(), noise.item()
+    objective = *scalars, lognormal, alpha / shard.total, beta / shard.total, nu
     own_targets = target_objects - shard.start
     product = Product(state, weight.flatten(0, 2), longest=3 * bias.shape[1] * shard.total // shard.ranks)
     sums = torch.zeros(4, dtype=torch.float64)  # the UCE; this shard's regulariser, ∂γ and ∂noise
@@ -140,7 +138,7 @@ def _loss(
         asked = times[rows], target_offsets[rows.start : rows.stop + 1], own_targets
         runtime.head_statistics(*scalars, *native.arrays(buffer, bias, *asked, statistics))
         arrays = native.arrays(buffer, *asked, _join(statistics, shard))
-        sums += sums.new_tensor(runtime.head_gradient(*scalars, *objective, *arrays))
+        sums += sums.new_tensor(runtime.head_gradient(*objective, *arrays))
         if wanted:
             product.backward(rows, scores)
     regulariser, d_gamma, d_noise = (part.to(state, copy=True) for part in shard.sum(sums[1:]))
