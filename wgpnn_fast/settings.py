@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from typing import Any, Self
 
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import InputError, refuse_unknown
 
 
 def _setting(
@@ -62,10 +61,5 @@ class Settings:
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
         """Settings from keyword arguments or a file's keys, refusing any name that is not a setting."""
-        names = [setting.name for setting in fields(cls)]
-        for name in values:
-            if name not in names:
-                closest = get_close_matches(name, names, n=1)
-                hint = f"Did you mean {closest[0]}?" if closest else f"The settings are {', '.join(names)}."
-                raise InputError(f"There is no setting {name!r}. {hint}")
+        refuse_unknown(values, [setting.name for setting in fields(cls)], "setting")
         return cls(**values)

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from difflib import get_close_matches
 from typing import Any, Self
 
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import refuse_unknown
 
 
 def _option(text: str) -> Any:
@@ -35,12 +34,7 @@ class ReadOptions:
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
         """Options from keyword arguments, which may also be numbers or dates."""
-        names = [option.name for option in fields(cls)]
-        for name in values:
-            if name not in names:
-                closest = get_close_matches(name, names, n=1)
-                hint = f"Did you mean {closest[0]}?" if closest else f"The options are {', '.join(names)}."
-                raise InputError(f"There is no reading option {name!r}. {hint}")
+        refuse_unknown(values, [option.name for option in fields(cls)], "reading option")
         return cls(**{name: str(value) for name, value in values.items() if value is not None})
 
     def given(self) -> dict[str, str]:
