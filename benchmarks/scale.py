@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from itertools import product
@@ -98,6 +99,7 @@ def write_graph(graph, path):
         f"{role} {number} ({place})" for number, (role, place) in enumerate(zip(roles, places, strict=True))
     ]
     with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
         database.register("facts", facts)
         database.register("names", pd.DataFrame({"id": range(len(names)), "name": names}))
         database.sql(
@@ -187,6 +189,7 @@ def measure(path, threads, sampled_objects):
     run = Run(path.parent, manifest, events, model, Calibration.unfitted())
     vars(run)["history"] = history
     forecaster, seconds = Forecaster(run), []
+    warnings.simplefilter("ignore", UserWarning)  # that the run is not calibrated
     busiest = np.argsort(-np.bincount(events.facts[:, 0]))[:FORECASTS]
     relation = events.relations[np.bincount(events.facts[:, 1]).argmax()]
     for subject in busiest:

@@ -3,6 +3,7 @@
 import csv
 from xml.etree import ElementTree
 
+import duckdb
 import pandas as pd
 import pytest
 from trade_run import AWKWARD, MILL, NEXT_DAY
@@ -69,3 +70,10 @@ def test_the_plot_of_an_abstention_says_so(forecaster, tmp_path):
     with pytest.warns(UserWarning, match="Too unsure"):
         forecaster.forecast(**MILL, min_probability=1, plot=tmp_path / "plot.svg")
     assert "Too unsure" in " ".join(svg_texts(tmp_path / "plot.svg"))
+
+
+def test_a_slow_parquet_write_prints_nothing(tmp_path, monkeypatch, capfd):
+    connect = duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda: connect().execute("SET progress_bar_time = 0"))
+    write_table(pd.DataFrame({"rank": range(300_000)}), tmp_path / "ranks.parquet")
+    assert capfd.readouterr().out == ""

@@ -20,6 +20,7 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
             import duckdb
 
             with duckdb.connect() as connection:
+                connection.execute("SET enable_progress_bar = false")  # it would land in the JSON output
                 connection.from_df(table).write_parquet(str(draft))
         else:
             # Without the byte-order mark, Excel garbles accents.

@@ -10,7 +10,7 @@ from wgpnn_fast.runs.building import choose_model
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.cgroups import memory_quota
 
-# Measured with benchmarks/scale.py: Python with torch and Numba, and an event in every index.
+# Python with torch and Numba, and an event in every index. benchmarks/scale.py checks the estimate.
 PROGRAM_BYTES = 700_000_000
 EVENT_BYTES = 500
 WEIGHTS, STEP, INDEX = "the weights and their optimiser", "a training step", "the index of the events"
