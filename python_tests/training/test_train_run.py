@@ -42,7 +42,7 @@ def test_training_learns_and_the_log_has_the_saved_weights_score(tmp_path):
 
 
 def test_a_seed_gives_the_same_bits_and_leaves_the_callers_state(tmp_path):
-    threads = torch.get_num_threads()
+    threads, on_interrupt = torch.get_num_threads(), signal.getsignal(signal.SIGINT)
     for name, seed in [("a", 1), ("b", 1), ("c", 2)]:
         torch.rand(1)
         state = torch.get_rng_state()
@@ -50,7 +50,7 @@ def test_a_seed_gives_the_same_bits_and_leaves_the_callers_state(tmp_path):
         assert torch.equal(state, torch.get_rng_state())
     assert checksums(tmp_path / "a") == checksums(tmp_path / "b") != checksums(tmp_path / "c")
     assert torch.get_num_threads() == threads and not torch.are_deterministic_algorithms_enabled()
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
 
 
 def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):
