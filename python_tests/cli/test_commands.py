@@ -173,3 +173,11 @@ def test_the_demo_comes_close_to_the_truth(wgpnn, monkeypatch, tmp_path):
     assert truth["distance"] < truth["distance_of_past_shares"]
     assert "The truth: " in "\n".join(demo._describe(json.loads(json.dumps(result))))
     assert (tmp_path / "plot.svg").exists()
+
+
+def test_the_config_of_a_search_reads_the_data_as_the_search_did(wgpnn, events_csv, tmp_path):
+    wgpnn("search", events_csv, "--out", tmp_path / "search", "--trials", 1, "--time-unit", "week", *QUICK)
+    configured = wgpnn("inspect", events_csv, "--config", tmp_path / "search" / "best.toml", "--json").json()
+    assert (
+        configured["split"] == wgpnn("inspect", events_csv, "--time-unit", "week", "--json").json()["split"]
+    )

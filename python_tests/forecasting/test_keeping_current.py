@@ -95,3 +95,23 @@ def test_train_reads_a_file_with_reading_options(table, tmp_path):
     assert forecaster.evaluate()["time_unit"] == "week"
     with pytest.raises(InputError, match="time_unit can no longer apply"):
         wgpnn_fast.train(wgpnn_fast.read_events(table), tmp_path / "other", time_unit="week")
+
+
+def test_a_correction_cannot_remove_the_whole_training_split(own_run):
+    before = contents(own_run)
+    with pytest.raises(InputError, match="whole training split"):
+        wgpnn_fast.load(own_run).update(sales("Baker"), replace_from="2019-05-01")
+    assert contents(own_run) == before
+
+
+@pytest.mark.parametrize(
+    ("day", "warned"), [("2020-05-20", False), ("2200-05-20", True), ("2002-05-20", True)]
+)
+def test_a_mistyped_year_gets_a_warning(own_run, day, warned):
+    summary = wgpnn_fast.load(own_run).update(sales("Baker", days=1).assign(time=day), dry_run=True)
+    assert any(f"such as {day}" in note for note in summary["reading"]["notes"]) == warned
+
+
+def test_a_time_limit_must_be_seconds(own_run, tmp_path):
+    with pytest.raises(InputError, match="number of seconds, not '2h'"):
+        wgpnn_fast.load(own_run).refit(tmp_path / "new", max_time="2h")

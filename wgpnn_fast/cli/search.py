@@ -5,6 +5,7 @@ from typing import Any
 
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.output import labelled, show
+from wgpnn_fast.data.read_options import ReadOptions
 
 SUMMARY = "search the paper's grid of settings on the validation split; a setting that you give stays fixed"
 
@@ -27,7 +28,8 @@ def run(arguments: Namespace) -> None:
     from wgpnn_fast.training.search import search
 
     limits = {"trials": arguments.trials, "max_time": arguments.max_time, "progress": not arguments.quiet}
-    show(arguments, search(events, arguments.out, settings, **limits), _describe)
+    options = ReadOptions.from_mapping(reading).given()
+    show(arguments, search(events, arguments.out, settings, reading=options, **limits), _describe)
 
 
 def _describe(result: dict[str, Any]) -> list[str]:

@@ -64,7 +64,24 @@ def read_additions(events: Events, source: Any, replace_from: Any = None, **over
             relations=events.relations + new_relations,
             report=replace(events.report, first=None, last=None, rounded=True),
         )
+        if len(events.part("train")) and not len(merged.part("train")):
+            raise InputError(
+                f"Replacing from {replace_from} would remove the whole training split. "
+                "Check that time, or train a new run."
+            )
+        _warn_of_far_events(events, added, report)
     return Change(merged, added, removed, new_entities, new_relations, report)
+
+
+def _warn_of_far_events(events: Events, added: Ints, report: Report) -> None:
+    """A mistyped year would become the present of every later forecast."""
+    first, last = int(events.facts[0, 3]), int(events.facts[-1, 3])
+    reach = last - first + 1
+    if len(far := added[(added[:, 3] > last + reach) | (added[:, 3] < first - reach), 3]):
+        report.warn(
+            f"Check the times of {len(far):,} of the new events, such as {events.axis.label(int(far[-1]))}: "
+            "they lie further from the run's events than its whole history is long."
+        )
 
 
 def _check_fixed(events: Events, options: ReadOptions) -> None:

@@ -38,12 +38,14 @@ def search(
     out: str | PathLike[str],
     given: Mapping[str, Any],
     *,
+    reading: Mapping[str, str] | None = None,
     trials: int | None = None,
     max_time: float | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Try grid points until `trials` are done in all, or every one. A given setting leaves the grid.
 
+    `reading` has the options that the events were read with, for `best.toml`.
     Returns `best_settings`, `best_mrr`, `best_run` and `trials`. Raises `Unfinished` as training does.
     """
     folder, fixed, stop = Path(out), {**DEFAULTS, **given}, StopRequest(max_time)
@@ -58,7 +60,7 @@ def search(
     }
     with stop.listening(), locked(folder):
         done = _read_record(folder, identity)
-        _record(folder, identity, done, events)
+        _record(folder, identity, done, events, reading or {})
         while len(done) < total:
             point = propose(grid, done, seed)
             if progress:
@@ -69,7 +71,7 @@ def search(
                 done.append({"trial": len(done) + 1, "settings": point, **_try(job, events, stop)})
             except Unfinished:
                 break
-            _record(folder, identity, done, events)
+            _record(folder, identity, done, events, reading or {})
             if stop.cause:
                 break
     if len(done) < total:
@@ -129,7 +131,9 @@ def _read_record(folder: Path, identity: dict[str, Any]) -> list[Trial]:
     return trials
 
 
-def _record(folder: Path, identity: dict[str, Any], done: list[Trial], events: Events) -> None:
+def _record(
+    folder: Path, identity: dict[str, Any], done: list[Trial], events: Events, reading: Mapping[str, str]
+) -> None:
     """Commit the trials, then keep only the best one's run. After a kill, calling it again completes it."""
     with writing(folder):
         replace_text(folder / RECORD, json.dumps({**identity, "trials": done}, indent=1) + "\n")
@@ -142,10 +146,8 @@ def _record(folder: Path, identity: dict[str, Any], done: list[Trial], events: E
                 shutil.rmtree(last_run)
         if best:
             # These scalars are written alike in JSON and in TOML.
-            lines = (
-                f"{name} = {json.dumps(value)}\n"
-                for name, value in _settings_of(best, identity, events).items()
-            )
+            config = {**_settings_of(best, identity, events), **reading}
+            lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in config.items())
             replace_text(folder / "best.toml", "".join(lines))
 
 
