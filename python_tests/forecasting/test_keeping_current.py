@@ -1,5 +1,6 @@
 """Updating, continuing and refitting a run from Python."""
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -115,3 +116,4 @@ def test_a_mistyped_year_gets_a_warning(own_run, day, warned):
 def test_a_time_limit_must_be_seconds(own_run, tmp_path):
     with pytest.raises(InputError, match="number of seconds, not '2h'"):
         wgpnn_fast.load(own_run).refit(tmp_path / "new", max_time="2h")
+    wgpnn_fast.load(own_run).refit(tmp_path / "new", max_time=np.int64(7200), progress=False)

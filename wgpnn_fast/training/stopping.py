@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 
 from wgpnn_fast.errors import InputError
 
@@ -17,7 +18,7 @@ class StopRequest:
     """Signals only leave a note here, so that a step or a save is never cut in half."""
 
     def __init__(self, max_time: float | None = None) -> None:
-        if max_time is not None and not (isinstance(max_time, int | float) and max_time > 0):
+        if max_time is not None and not (isinstance(max_time, Real) and max_time > 0):
             raise InputError(f"max_time must be a positive number of seconds, not {max_time!r}.")
         self._deadline = time.monotonic() + (max_time or math.inf)
         self._signal: str | None = None
