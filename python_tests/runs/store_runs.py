@@ -1,0 +1,130 @@
+"""Stores a run of each model, with its forecasts, for `test_stored_runs.py` to hold later releases to.
+
+Run it once for each new format version, as: python store_runs.py v2
+It uses the public interface alone, so it also runs against an installed earlier release.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import wgpnn_fast
+
+STORED = Path(__file__).parent / "stored"
+COLUMNS = ["subject", "relation", "object", "time"]
+TRADES = [
+    "Mill",
+    "Dairy",
+    "Bakery",
+    "Forge",
+    "Brewery",
+    "Tannery",
+    "Quarry",
+    "Orchard",
+    "Pottery",
+    "Smokery",
+    "Vineyard",
+    "Sawmill",
+]
+TOWNS = [
+    a + b
+    for a, b in product(
+        ["Ash", "Elm", "Oak", "Fir", "Yew", "Box", "Bay", "Ivy", "Rye"], ["by", "ton", "ham", "wick"]
+    )
+]
+NAMES = [f"{trade} ({town})" for town, trade in product(TOWNS, TRADES)] + TOWNS
+RELATIONS = ["sells to", "lends to", "writes to", "visits"]
+HUB, NEWCOMER, NEW_RELATION = "Market", "Forge (Newby) of Ashby", "hires"
+DAYS, FIRST_DAY = 150, pd.Timestamp("2021-01-01")
+
+
+def day(number):
+    return str((FIRST_DAY + pd.Timedelta(days=int(number))).date())
+
+
+def first_events():
+    """Neighbours trade by habit. The hub passes every limit on candidates, samples and slices."""
+    random, rows = np.random.default_rng(0), []
+    for subject in range(len(NAMES)):
+        for relation in random.choice(RELATIONS, 2, replace=False):
+            partners = (subject + random.integers(1, 30, 3)) % len(NAMES)
+            for step in random.integers(DAYS, size=random.integers(1, 7)):
+                rows.append((NAMES[subject], relation, NAMES[random.choice(partners)], day(step)))
+    for step in range(DAYS):
+        buyers = random.choice(len(NAMES), 90 if step in (60, DAYS - 2) else 5, replace=False)
+        rows += [(HUB, "sells to", NAMES[buyer], day(step)) for buyer in buyers]
+        rows += [(HUB, "lends to", NAMES[random.integers(len(NAMES))], day(step))]
+        rows += [(NAMES[0], "visits", NAMES[step % 7 + 1], day(step))] * (1 + step % 3)
+        rows += [(NAMES[1], "writes to", NAMES[1 + step % 2], day(step))]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def later_events(new_names, first):
+    rows = [(NAMES[i], RELATIONS[i % 4], NAMES[i + 9], day(first + i % 3)) for i in range(12)]
+    if new_names:
+        rows += [(NEWCOMER, "sells to", NAMES[i], day(first + i % 3)) for i in range(4)]
+        rows += [(NAMES[i], NEW_RELATION, name, day(first + i)) for i in range(3) for name in (NEWCOMER, HUB)]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def questions(new_names):
+    asked = [{"subject": HUB, "relation": relation} for relation in RELATIONS[:2]]
+    asked += [{"object": HUB, "relation": "sells to"}, {"subject": NAMES[1], "relation": "writes to"}]
+    asked += [{"subject": NAMES[0], "relation": "visits", "at": day(DAYS + 20)}]
+    asked += [{"subject": NAMES[0], "relation": "visits", "at": day(DAYS + 6), "until": day(DAYS + 12)}]
+    asked += [{"subject": NAMES[40 * i], "relation": RELATIONS[i % 4]} for i in range(1, 5)]
+    asked += [{"object": NAMES[50 * i], "relation": RELATIONS[i % 4]} for i in range(1, 5)]
+    if new_names:
+        asked += [
+            {"subject": NEWCOMER, "relation": "sells to"},
+            {"object": NEWCOMER, "relation": NEW_RELATION},
+        ]
+        asked += [{"subject": NAMES[0], "relation": NEW_RELATION}]
+    return asked
+
+
+def scores(forecaster, asked):
+    """Every entity's score for each question, a week after the last of the later events."""
+    return forecaster.score(
+        [{key: q[key] for key in q.keys() - {"at", "until"}} | {"at": day(DAYS + 13)} for q in asked]
+    )
+
+
+def last_loss(run):
+    return json.loads((run / "log.jsonl").read_text().splitlines()[-1])["loss"]
+
+
+def store(version, model):
+    name, new_names = f"{version}-{model}-hub", model == "evidence"
+    run, asked = STORED / name, questions(new_names)
+    settings = {"model": model, "dim": 8, "epochs": 2, "threads": 1, "batch_size": 128, "learning_rate": 0.01}
+    forecaster = wgpnn_fast.train(first_events(), run, **settings)
+    forecaster.update(later_events(new_names, DAYS))
+    cases = []
+    for question in asked:
+        answers = forecaster.forecast(**question, top=5).drop(columns="support")
+        size = None if "until" in question else len(forecaster.forecast(**question, coverage=0.8))
+        cases.append({"question": question, "answers": answers.to_dict("list"), "set_size": size})
+    (STORED / f"{name}.json").write_text(json.dumps(cases) + "\n", encoding="utf-8")
+    found = {"stored": scores(forecaster, asked)}
+    with tempfile.TemporaryDirectory() as folder:
+        copy = wgpnn_fast.load(shutil.copytree(run, Path(folder, "run")))
+        copy.update(later_events(new_names, DAYS + 3))
+        found["updated"] = scores(copy, asked)
+        wgpnn_fast.train(None, Path(folder, "run"), resume=True, epochs=3)
+        found["resumed_loss"] = last_loss(Path(folder, "run"))
+    np.savez_compressed(STORED / f"{name}.npz", **found)
+    (run / ".lock").unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)
+    for model in ("evidence", "paper"):
+        store(sys.argv[1], model)
