@@ -22,6 +22,7 @@ lint: .venv/extra-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(shell find csrc -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
 # Installed first, because the default Linux wheel of torch brings several GB of CUDA.

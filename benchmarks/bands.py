@@ -10,11 +10,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.data.synthetic import Generated, generate
+from wgpnn_fast.events.synthetic import Generated, generate
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.runs.run import Run, open_run
 from wgpnn_fast.training.train import train_run
-from wgpnn_fast.uncertainty.features import TOTAL
 
 GROUP_EDGES = [-1, 3, 15, 63, np.inf]
 GROUP_NAMES = ["0-3", "4-15", "16-63", "64+"]
@@ -31,7 +30,7 @@ def measure(run: Run, generated: Generated, horizon: int) -> pd.DataFrame:
         objects = outlook.leaders.ravel()
         bands, share = outlook.bands(rows, objects), truth[tile][rows, objects]
         columns = {
-            "past events": run.history.pair_counts(outlook.queries)[rows, TOTAL],
+            "past events": run.history.pair_counts(outlook.queries).total[rows],
             "place": places,
             "held": (bands.low <= share) & (share <= bands.high),
             "width": bands.high - bands.low,

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from wgpnn_fast.machine import usable_cpus
 from wgpnn_fast.ops.native import instruction_set
-from wgpnn_fast.training.threads import usable_cpus
 
 # The peers are compared on the CPU, also where JAX could find an accelerator.
 os.environ["JAX_PLATFORMS"] = "cpu"

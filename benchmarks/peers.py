@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from wgpnn_fast.data.queries import with_inverses
+from wgpnn_fast.history.queries import with_inverses
 
 NOISE, ALPHA, BETA, NU = 0.1, 1e-3, 1e-3, 1.0
 

@@ -24,7 +24,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from wgpnn_fast.data.events import distinct_facts
+from wgpnn_fast.events.events import distinct_facts
 
 RELATIONS, DAYS = 256, 304  # as in ICEWS18
 TIMED_STEPS, STEP_BUDGET_SECONDS, EVALUATED_FACTS, FORECASTS = 20, 20, 250, 10
@@ -118,18 +118,16 @@ def peak_gigabytes():
 def measure(path, threads, sampled_objects):
     """One column of the table. Torch is imported here, to keep it out of the process that generates."""
     from wgpnn_fast import Forecaster, read_events
-    from wgpnn_fast.data.history import History
-    from wgpnn_fast.data.synthetic import generate
     from wgpnn_fast.evaluation.evaluate import score_facts
-    from wgpnn_fast.models.base import Shape
+    from wgpnn_fast.events.synthetic import generate
+    from wgpnn_fast.machine import use_threads
     from wgpnn_fast.runs.building import build_model, choose_model, describe_shape
     from wgpnn_fast.runs.manifest import Manifest, Progress
     from wgpnn_fast.runs.run import Run
     from wgpnn_fast.training.memory import estimate_memory
-    from wgpnn_fast.training.ranks import Ranks
+    from wgpnn_fast.training.processes import Processes
     from wgpnn_fast.training.resolve import resolve_settings
     from wgpnn_fast.training.stepper import Stepper
-    from wgpnn_fast.training.threads import use_threads
     from wgpnn_fast.uncertainty.calibration import Calibration
 
     column = {"threads": use_threads(threads)}
@@ -147,8 +145,9 @@ def measure(path, threads, sampled_objects):
     def prepare(events, **given):
         """A stepper whose first batch is gathered, which builds every index."""
         settings = resolve_settings(events, given)
-        model = build_model(choose_model(settings.model, None), settings, Shape.of(events))
-        stepper = Stepper(model, History(events), Ranks())
+        chosen = choose_model(settings.model, None)
+        model = build_model(chosen, settings, chosen.shape_for(events, settings))
+        stepper = Stepper(model, model.history_of(events), Processes())
         next(stepper.gathered(0))
         return stepper
 

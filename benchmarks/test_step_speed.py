@@ -8,7 +8,7 @@ import pytest
 import torch
 from workloads import OBJECTS, Steps, history, paper_steps
 
-from wgpnn_fast.data.queries import ask_both_ways
+from wgpnn_fast.history.queries import ask_both_ways
 from wgpnn_fast.models import paper
 from wgpnn_fast.ops.fused import Product
 from wgpnn_fast.ops.head import head_loss

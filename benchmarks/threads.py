@@ -12,8 +12,8 @@ import pandas as pd
 import torch
 from workloads import FusedKernel, Steps, paper_steps
 
+from wgpnn_fast.machine import usable_cpus
 from wgpnn_fast.ops.native import instruction_set
-from wgpnn_fast.training.threads import usable_cpus
 
 
 def median_seconds(function, rounds, setup=lambda: None):

@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Targets
-from wgpnn_fast.data.reading.read import read_events
-from wgpnn_fast.data.synthetic import generate
-from wgpnn_fast.models.base import Shape
-from wgpnn_fast.models.registry import MODELS
+from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Targets
 from wgpnn_fast.ops import native
+from wgpnn_fast.reading.read import read_events
+from wgpnn_fast.runs.building import MODELS
 from wgpnn_fast.training.batches import Epoch
-from wgpnn_fast.training.ranks import Ranks
+from wgpnn_fast.training.processes import Processes
 from wgpnn_fast.training.resolve import resolve_settings
 from wgpnn_fast.training.stepper import Gathered, Stepper
 
@@ -71,8 +70,9 @@ class Steps:
         events = self.history.events
         self.settings = resolve_settings(events, given)
         torch.manual_seed(0)
-        self.model = MODELS[self.settings.model](self.settings, Shape.of(events)).train()
-        self.stepper = Stepper(self.model, self.history, Ranks())
+        chosen = MODELS[self.settings.model]
+        self.model = chosen(self.settings, chosen.shape_for(events, self.settings)).train()
+        self.stepper = Stepper(self.model, self.history, Processes())
         self.epoch = Epoch(self.stepper.batches, 0)
         self.weight_bytes = sum(parameter.nbytes for parameter in self.model.parameters())
 

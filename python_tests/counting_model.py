@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.history.index import History
+from wgpnn_fast.models.base import Model
 from wgpnn_fast.settings import Settings
 
 
@@ -12,7 +12,8 @@ class CountingModel(Model):
     """Logits are `sharpness` times the log of smoothed past counts, so unseen objects tie."""
 
     def __init__(self, events, sharpness=1.0):
-        super().__init__(Settings(model="counting"), Shape.of(events))
+        settings = Settings(model="counting")
+        super().__init__(settings, self.shape_for(events, settings))
         self.sharpness = sharpness
 
     def gather(self, history, queries):

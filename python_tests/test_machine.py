@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from wgpnn_fast.training import threads
+from wgpnn_fast import machine
 
 
 @pytest.mark.parametrize(
@@ -20,8 +20,8 @@ from wgpnn_fast.training import threads
 )
 def test_it_follows_the_affinity_the_quota_and_the_user(quota, ranks, environment, expected, monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(32, 64)), raising=False)
-    monkeypatch.setattr(threads, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(machine, "cpu_quota", lambda: quota)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    assert threads.default_threads(ranks) == expected
+    assert machine.default_threads(ranks) == expected

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import wgpnn_fast
-from wgpnn_fast.data.synthetic import generate
+from wgpnn_fast.events.synthetic import generate
 
 AWKWARD = ("=SUM(A1)", "_$5 to $9^{", "0042", "nan", "Côte, d'Or", "<b>&amp;</b>", "red\x1b[31m", "-minus")
 QUICK = {"dim": 16, "epochs": 2, "threads": 1, "progress": False}

@@ -10,10 +10,9 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from wgpnn_fast.data.synthetic import generate
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import InputError, RunError, Unfinished
+from wgpnn_fast.events.synthetic import generate
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.runs.errors import RunError, Unfinished
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.training.train import train_run
 

@@ -4,11 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wgpnn_fast.data.reading.read import read_events
-    from wgpnn_fast.errors import InputError
+    from wgpnn_fast.errors import InputError, RunError, Unfinished
     from wgpnn_fast.forecasting.forecaster import Forecaster, load, train
     from wgpnn_fast.models.base import Model
-    from wgpnn_fast.runs.errors import RunError, Unfinished
+    from wgpnn_fast.reading.read import read_events
 
 __version__ = "0.1.0"
 __all__ = ["Forecaster", "InputError", "Model", "RunError", "Unfinished", "load", "read_events", "train"]
@@ -18,10 +17,10 @@ _MODULE_OF = {
     "Forecaster": "forecasting.forecaster",
     "InputError": "errors",
     "Model": "models.base",
-    "RunError": "runs.errors",
-    "Unfinished": "runs.errors",
+    "RunError": "errors",
+    "Unfinished": "errors",
     "load": "forecasting.forecaster",
-    "read_events": "data.reading.read",
+    "read_events": "reading.read",
     "train": "forecasting.forecaster",
 }
 

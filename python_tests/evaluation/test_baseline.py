@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import with_inverses
-from wgpnn_fast.data.reading.read import read_events
-from wgpnn_fast.data.synthetic import generate
-from wgpnn_fast.evaluation.baseline import baseline_metrics, recency_ranks
+from wgpnn_fast.evaluation.baseline import baseline_ranks, recency_ranks
 from wgpnn_fast.evaluation.protocol import Protocol
 from wgpnn_fast.evaluation.ranks import rank_answers
+from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import with_inverses
+from wgpnn_fast.reading.read import read_events
 
 
 @pytest.mark.parametrize("steps", ["single", "multi"])
@@ -27,13 +27,18 @@ def test_ranks_match_the_formula(steps, rate, weight):
     np.testing.assert_array_equal(ranks, rank_answers(scores, targets))
 
 
+def baseline_mrr(history, steps="single"):
+    protocol = Protocol("test", steps, "time")
+    return np.mean(1 / baseline_ranks(history, *protocol.ask(history), protocol).time)
+
+
 def test_tuning_prefers_recent_events_under_drift():
     history = History(generate(drift=4.0).events)
     never_forgetting = recency_ranks(history, *Protocol("test", "single", "time").ask(history), 0.0, 0.99999)
-    assert baseline_metrics(history)["mrr"] > np.mean(1 / never_forgetting.time) + 0.05
+    assert baseline_mrr(history) > np.mean(1 / never_forgetting.time) + 0.05
 
 
 def test_yago_gives_the_published_scores(data_dir):
     history = History(read_events(data_dir / "YAGO"))
-    assert baseline_metrics(history)["mrr"] == pytest.approx(0.909, abs=0.001)
-    assert baseline_metrics(history, steps="multi")["mrr"] == pytest.approx(0.817, abs=0.002)
+    assert baseline_mrr(history) == pytest.approx(0.909, abs=0.001)
+    assert baseline_mrr(history, steps="multi") == pytest.approx(0.817, abs=0.002)

@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 from counting_model import counting_run
 
-from wgpnn_fast.data.events import Events, Split
-from wgpnn_fast.data.synthetic import generate
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.evaluation.evaluate import evaluate, score_facts
-from wgpnn_fast.evaluation.report import write_report
-from wgpnn_fast.evaluation.summary import summarize
-from wgpnn_fast.evaluation.validation import validate
+from wgpnn_fast.evaluation.evaluate import evaluate, score_facts, validate
+from wgpnn_fast.evaluation.presentation import summarize, write_report
+from wgpnn_fast.events.events import Events, Split
+from wgpnn_fast.events.synthetic import generate
 from wgpnn_fast.uncertainty.calibration import Calibration, fit_calibration
 
 MARKUP = ("<script>alert(1)</script>", '"><img src=x>', "{{ 7 * 7 }}", "R&D – Zürich")

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
-from wgpnn_fast.data.arrays import offsets_of, rows_of
-from wgpnn_fast.data.queries import Targets
+from wgpnn_fast.arrays import offsets_of, rows_of
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
+from wgpnn_fast.history.queries import Targets
 
 
 def targets_of(*answers):

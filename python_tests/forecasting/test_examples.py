@@ -11,7 +11,7 @@ import pytest
 from trade_run import MILL, QUICK
 
 import wgpnn_fast
-from wgpnn_fast.data.synthetic import generate
+from wgpnn_fast.events.synthetic import generate
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 

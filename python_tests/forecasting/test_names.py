@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wgpnn_fast import InputError
-from wgpnn_fast.forecasting.names import Names
-from wgpnn_fast.forecasting.text import printable
+from wgpnn_fast.events.names import Names
+from wgpnn_fast.output.text import printable
 
 NAMES = Names(
     "entity",

@@ -9,8 +9,8 @@ import pytest
 from trade_run import AWKWARD, MILL, NEXT_DAY
 
 from wgpnn_fast import InputError
-from wgpnn_fast.forecasting.outputs import replacing
-from wgpnn_fast.forecasting.tables import write_table
+from wgpnn_fast.output.files import replacing
+from wgpnn_fast.output.tables import write_table
 
 FORMULAS = ["=SUM(A1)", "+1", "-2+3", "@cmd", " =1", "\t=1", "=1\n=2"]
 PLAIN = ["0042", "nan", "12345678901234567", 'a "quote", a=b', "Côte", "x;=1", "a\n=b"]

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import HALF_LIVES, History
-from wgpnn_fast.data.queries import Queries, ask_both_ways, with_inverses
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, ask_both_ways, with_inverses
 
 ENTITIES, RELATIONS = 5, 2
 entity = st.integers(0, ENTITIES - 1)
@@ -38,7 +38,7 @@ def matching(history, cutoff, subject, relation=None, object=None):
 def naive_counts(events, cutoff):
     ages = [cutoff - step for step, _, _ in events]
     return [
-        *(sum(0.5 ** ((age - 1) / life) for age in ages) for life in HALF_LIVES),
+        *(sum(0.5 ** ((age - 1) / life) for age in ages) for life in (1, 4, 16, 64, math.inf)),
         min(ages, default=math.inf),
     ]
 
@@ -69,7 +69,7 @@ def test_counts_match_a_naive_scan(facts, cutoff, other):
         (history.triple_counts(queries, rows, objects), [(s, p, other) for s, p in pairs]),
     ]:
         expected = [naive_counts(matching(history, cutoff, *key), cutoff) for key in keys]
-        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-7)
+        np.testing.assert_allclose(np.column_stack(actual), expected, rtol=1e-5, atol=1e-7)
 
 
 @given(fact_lists, cutoffs, entity, st.integers(0, 2 * RELATIONS - 1))

@@ -9,13 +9,12 @@ import torch
 from trainer_kit import small_events
 
 import wgpnn_fast
-from wgpnn_fast.data.arrays import rows_of
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.synthetic import generate
-from wgpnn_fast.models.base import Model, Shape
-from wgpnn_fast.models.evidence import EvidenceModel
-from wgpnn_fast.models.evidence_inputs import sample_objects
+from wgpnn_fast.arrays import rows_of
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.models.base import Model
+from wgpnn_fast.models.evidence.inputs import sample_objects
+from wgpnn_fast.models.evidence.model import EvidenceModel
 from wgpnn_fast.runs.building import build_model
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.batches import Batches, Epoch
@@ -98,21 +97,21 @@ def test_thin_data_does_as_well_as_the_recency_baseline(make, seeds, noise, tmp_
 
 @pytest.mark.parametrize("gp", [True, False])
 def test_the_sparse_loss_is_the_uce_of_the_scores_that_forecast(gp, monkeypatch):
-    monkeypatch.setattr("wgpnn_fast.models.evidence.OCCURRENCE_WEIGHT", 0)
+    monkeypatch.setattr("wgpnn_fast.models.evidence.model.OCCURRENCE_WEIGHT", 0)
     events, settings = small_events(), Settings(dim=8, gp=gp)
-    model = build_model(EvidenceModel, settings, Shape.of(events)).double()
+    model = build_model(EvidenceModel, settings, EvidenceModel.shape_for(events, settings)).double()
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
-    history, batch = History(events), Epoch(Batches(events, settings, by_time=True), 0)[0]
+    history, batch = model.history_of(events), Epoch(Batches(events, settings, by_time=True), 0)[0]
     dense = Model.loss(model, model.gather(history, batch.queries), batch)
     torch.testing.assert_close(model.loss(model.gather_batch(history, batch), batch), dense)
 
 
 def test_candidates_are_marked_where_they_answer_their_own_query():
     events, settings = small_events(), Settings(dim=8)
-    model = build_model(EvidenceModel, settings, Shape.of(events))
+    model = build_model(EvidenceModel, settings, EvidenceModel.shape_for(events, settings))
     batch = Epoch(Batches(events, settings, by_time=True), 0)[0]
-    inputs = model.gather_batch(History(events), batch)
+    inputs = model.gather_batch(model.history_of(events), batch)
     evidence = inputs.queries.evidence
     pairs = zip(rows_of(evidence.offsets), evidence.objects, strict=True)
     expected = [candidate in batch.targets[row : row + 1].objects for row, candidate in pairs]

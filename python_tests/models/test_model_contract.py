@@ -9,12 +9,9 @@ import torch
 from trainer_kit import small_events
 
 import wgpnn_fast
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import ask_both_ways
-from wgpnn_fast.models.base import Shape
-from wgpnn_fast.models.registry import MODELS
-from wgpnn_fast.runs.building import build_model
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.queries import ask_both_ways
+from wgpnn_fast.runs.building import MODELS, build_model
 from wgpnn_fast.training.batches import Batches, Epoch
 from wgpnn_fast.training.resolve import resolve_settings
 
@@ -32,7 +29,7 @@ def random_model(name, **given):
     """In float64, with no weight left at zero, so that every input reaches the scores."""
     events = named_events()
     settings = resolve_settings(events, {"model": name, "dim": 8, "batch_size": 40, **given})
-    model = build_model(MODELS[name], settings, Shape.of(events)).double()
+    model = build_model(MODELS[name], settings, MODELS[name].shape_for(events, settings)).double()
     generator = torch.Generator().manual_seed(0)
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn(parameter.shape, generator=generator)
@@ -40,7 +37,7 @@ def random_model(name, **given):
 
 
 def scores(model, events, queries):
-    tiles = [torch.stack(tile) for _, *tile in model.eval().predict(History(events), queries)]
+    tiles = [torch.stack(tile) for _, *tile in model.eval().predict(model.history_of(events), queries)]
     return torch.cat(tiles, dim=1)
 
 
@@ -83,7 +80,7 @@ def test_a_score_does_not_depend_on_the_other_queries(name):
 
 def loss_and_gradients(model):
     batch = Epoch(Batches(named_events(), model.settings, model.batches_by_time), 0)[0]
-    loss = model.loss(model.gather_batch(History(named_events()), batch), batch)
+    loss = model.loss(model.gather_batch(model.history_of(named_events()), batch), batch)
     names, parameters = zip(*model.named_parameters(), strict=True)
     return loss, dict(zip(names, torch.autograd.grad(loss, parameters), strict=True))
 

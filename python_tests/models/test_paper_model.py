@@ -8,9 +8,7 @@ from torch import nn
 from torch.nn import functional
 from trainer_kit import small_events
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import with_inverses
-from wgpnn_fast.models.base import Shape
+from wgpnn_fast.history.queries import with_inverses
 from wgpnn_fast.models.paper import PaperModel
 from wgpnn_fast.runs.building import build_model
 from wgpnn_fast.settings import Settings
@@ -41,7 +39,7 @@ def naive_posterior(model, state, time):
 def test_the_loss_follows_the_papers_equations():
     events = small_events()
     settings = Settings(model="paper", dim=6, points=3, history=3, batch_size=30, approximation="taylor")
-    model = build_model(PaperModel, settings, Shape.of(events)).double()
+    model = build_model(PaperModel, settings, PaperModel.shape_for(events, settings)).double()
     batch, facts = Epoch(Batches(events, settings, by_time=False), 0)[0], with_inverses(events.facts, 2)
     queries, expected = batch.queries, 0
     for row, penalty_time in enumerate(np.random.default_rng(batch.seed).uniform(0, 3, batch.size)):
@@ -55,4 +53,6 @@ def test_the_loss_follows_the_papers_equations():
         penalty_mean, penalty_variance = naive_posterior(model, state, penalty_time)
         regulariser = 1e-3 * (penalty_mean**2 + (1 - penalty_variance) ** 2).mean()
         expected += (z.log() - x / 2 + regulariser - mean[batch.targets[row : row + 1].objects]).sum()
-    torch.testing.assert_close(model.loss(model.gather_batch(History(events), batch), batch), expected)
+    torch.testing.assert_close(
+        model.loss(model.gather_batch(model.history_of(events), batch), batch), expected
+    )

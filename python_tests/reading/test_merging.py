@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.merging import read_additions
-from wgpnn_fast.data.reading.read import read_events
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.reading.additions import read_additions
+from wgpnn_fast.reading.read import read_events
 
 COLUMNS = {"subject_column": "Wer", "relation_column": "Art", "object_column": "Ziel", "time_column": "Tag"}
 

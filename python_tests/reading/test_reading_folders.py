@@ -8,9 +8,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pooch
 import pytest
 
-from wgpnn_fast.data.reading.catalogue import BENCHMARKS, Benchmark
-from wgpnn_fast.data.reading.read import read_events
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.reading.benchmarks import BENCHMARKS, Benchmark
+from wgpnn_fast.reading.read import read_events
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_faulty_folder_names_the_cause(folder, name, text, message):
 
 
 def test_a_folder_needs_no_table_library(folder):
-    code = "import sys; from wgpnn_fast.data.reading.read import read_events; read_events(sys.argv[1]); "
+    code = "import sys; from wgpnn_fast.reading.read import read_events; read_events(sys.argv[1]); "
     code += "print(*{'duckdb', 'pandas', 'pooch', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, folder], text=True).strip() == ""
 

@@ -12,12 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wgpnn_fast.data import limits
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.reading.read import read_events
-from wgpnn_fast.data.reading.records import Splitter
-from wgpnn_fast.data.reading.text_table import read_text_table
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import LIMITS, Events
+from wgpnn_fast.reading.formats.records import Splitter
+from wgpnn_fast.reading.formats.sources import read_text_table
+from wgpnn_fast.reading.read import read_events
 
 HEADER = ["subject", "relation", "object", "date"]
 ROWS = [
@@ -227,9 +226,9 @@ def test_wrong_arguments(write):
             read_events(source, **options)
 
 
-@pytest.mark.parametrize("kind", limits.LIMITS)
+@pytest.mark.parametrize("kind", LIMITS)
 def test_data_past_a_limit_is_refused(write, monkeypatch, kind):
-    monkeypatch.setitem(limits.LIMITS, kind, 1)
+    monkeypatch.setitem(LIMITS, kind, 1)
     with pytest.raises(InputError, match=f"{kind}, and the limit is 1"):
         read_events(write(CLEAN))
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wgpnn_fast.data.events import distinct_facts
-from wgpnn_fast.data.reading.read import read_events
-from wgpnn_fast.data.time_axis import TimeAxis
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import distinct_facts
+from wgpnn_fast.events.time_axis import TimeAxis
+from wgpnn_fast.reading.read import read_events
 
 
 def read(times, ends=None, **options):

@@ -7,8 +7,8 @@ import pytest
 import torch
 from trainer_kit import PAPER, Bilinear, checksums, small_events, snapshot, train_own
 
-from wgpnn_fast.data.events import Events
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
 from wgpnn_fast.runs import run as opening
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import edit_run, open_run, read_run_events

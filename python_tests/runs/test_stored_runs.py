@@ -2,18 +2,23 @@
 
 import json
 import shutil
-from pathlib import Path
+from dataclasses import fields, replace
 
+import numpy as np
 import pandas as pd
 import pytest
+from store_runs import DAYS, STORED, last_loss, later_events, questions, scores
 
 import wgpnn_fast
+from wgpnn_fast.forecasting.forecaster import Forecaster
+from wgpnn_fast.runs.generations import commit, store_json
+from wgpnn_fast.runs.manifest import SETTINGS_THEN, read_manifest
+from wgpnn_fast.runs.run import open_run
+from wgpnn_fast.settings import Settings
 
-STORED = Path(__file__).parent / "stored"
-pytestmark = [
-    pytest.mark.parametrize("name", ["v1-evidence", "v1-paper"]),
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-]
+TINY = ["v1-evidence", "v1-paper"]
+WITH_HUB = sorted(path.stem for path in STORED.glob("*-hub.npz"))
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture
@@ -21,15 +26,26 @@ def run(name, tmp_path):
     return shutil.copytree(STORED / name, tmp_path / "run")
 
 
+def assert_scores(forecaster, name, stage="stored"):
+    expected = np.load(STORED / f"{name}.npz")[stage]
+    np.testing.assert_allclose(scores(forecaster, questions("evidence" in name)), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", TINY + WITH_HUB)
 @pytest.mark.parametrize("backend", ["fast", "torch"])
 def test_it_forecasts_as_when_it_was_stored(name, run, backend):
     forecaster = wgpnn_fast.load(run, backend=backend)
     for case in json.loads((STORED / f"{name}.json").read_text(encoding="utf-8")):
         expected = pd.DataFrame(case["answers"])
-        found = forecaster.forecast(**case["question"])[expected.columns]
+        found = forecaster.forecast(**{"top": len(expected)} | case["question"])[expected.columns]
         pd.testing.assert_frame_equal(found, expected, rtol=1e-3, check_dtype=False)
+        if case.get("set_size"):
+            assert len(forecaster.forecast(**case["question"], coverage=0.8)) == case["set_size"]
+    if name in WITH_HUB:
+        assert_scores(forecaster, name)
 
 
+@pytest.mark.parametrize("name", TINY)
 def test_it_takes_new_events_and_trains_on(run):
     stored = wgpnn_fast.load(run)
     event = [stored.entities[0], stored.relations[0], stored.entities[1], "2020-12-01"]
@@ -37,3 +53,56 @@ def test_it_takes_new_events_and_trains_on(run):
     assert stored.update(frame)["added"] == 1
     wgpnn_fast.train(None, run, resume=True, epochs=3, progress=False)
     assert [json.loads(line)["epoch"] for line in (run / "log.jsonl").read_text().splitlines()] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", WITH_HUB)
+def test_it_is_updated_and_resumed_as_the_version_that_it_was(name, run):
+    wgpnn_fast.load(run).update(later_events("evidence" in name, DAYS + 3))
+    assert_scores(wgpnn_fast.load(run), name, "updated")
+    wgpnn_fast.train(None, run, resume=True, epochs=3, progress=False)
+    assert last_loss(run) == pytest.approx(np.load(STORED / f"{name}.npz")["resumed_loss"], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["v1-evidence-hub"])
+def test_the_stored_scores_notice_every_limit_scale_and_column(name, run):
+    stored = open_run(run)
+    model, description = stored.model, stored.model.description
+    changes = [
+        {part: values._replace(**{field: type(value)(value / 2)})}
+        for part in ("half_lives", "limits", "scales")
+        for values in [getattr(description, part)]
+        for field, value in values._asdict().items()
+    ]
+    changes += [{"age_edges": (1, 3, 8, 24, 40)}, {"most_words": 1}, {"trust": 2.0}]
+    for change in changes:
+        other = type(model)(model.settings, replace(model.shape, description=replace(description, **change)))
+        other.load_state_dict(model.state_dict())
+        with pytest.raises(AssertionError):
+            assert_scores(Forecaster(replace(stored, model=other.eval())), name)
+    forecaster = Forecaster(stored)
+    for row in model.pseudo_points.first.data:
+        row += 0.1
+        with pytest.raises(AssertionError):
+            assert_scores(forecaster, name)
+        row -= 0.1
+    assert_scores(forecaster, name)
+
+
+@pytest.mark.parametrize("name", ["v1-evidence-hub"])
+def test_a_setting_that_a_run_lacks_has_the_value_that_it_had_then(name, run, monkeypatch):
+    assert SETTINGS_THEN.keys() == {setting.name for setting in fields(Settings)}
+    manifest = json.loads((run / "manifest.json").read_text())
+    del manifest["settings"]["history"]
+    (run / "manifest.json").write_text(json.dumps(manifest))
+    monkeypatch.setitem(Settings.__init__.__kwdefaults__, "history", 1)
+    assert_scores(wgpnn_fast.load(run), name)
+
+
+@pytest.mark.parametrize("name", ["v1-evidence"])
+@pytest.mark.parametrize("description", [{"version": 99}, {"telepathy": True}, {"limits": {"cousins": 3}}])
+def test_a_later_model_is_refused_not_misread(run, description):
+    manifest = read_manifest(run)
+    manifest.files["model"] = [store_json(run, 9, "model", description)]
+    commit(run, manifest)
+    with pytest.raises(wgpnn_fast.InputError, match="newer release"):
+        wgpnn_fast.load(run)

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wgpnn_fast.data.arrays import rows_of
-from wgpnn_fast.data.events import Events, Split
-from wgpnn_fast.data.queries import with_inverses
+from wgpnn_fast.arrays import rows_of
+from wgpnn_fast.events.events import Events, Split
+from wgpnn_fast.history.queries import with_inverses
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.batches import Batches, Epoch, share_of
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 from trainer_kit import EVIDENCE, PAPER, checksums, signal_at, small_events, start, status_of, stored_tensors
 
-from wgpnn_fast.data.queries import ask_both_ways
-from wgpnn_fast.runs.errors import RunError
+from wgpnn_fast.errors import RunError
+from wgpnn_fast.history.queries import ask_both_ways
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import open_run
 from wgpnn_fast.training.stepper import Stepper

@@ -21,9 +21,8 @@ from trainer_kit import (
     train_own,
 )
 
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import InputError, RunError
 from wgpnn_fast.runs import generations, stored_tensors
-from wgpnn_fast.runs.errors import RunError
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import edit_run, open_run, read_run_events
 from wgpnn_fast.training import loop

@@ -4,7 +4,8 @@ import pytest
 from trainer_kit import small_events
 
 import wgpnn_fast
-from wgpnn_fast.training import cgroups, memory
+from wgpnn_fast import machine
+from wgpnn_fast.training import memory
 from wgpnn_fast.training.resolve import resolve_settings
 
 
@@ -54,6 +55,6 @@ def test_a_containers_limits_are_found(membership, files, monkeypatch, tmp_path)
     for name, text in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
-    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
-    assert (memory.memory_limit(), cgroups.cpu_quota()) == (2e9, 1.5)
+    monkeypatch.setattr(machine, "MOUNT", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
+    assert (memory.memory_limit(), machine.cpu_quota()) == (2e9, 1.5)

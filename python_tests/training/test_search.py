@@ -6,8 +6,7 @@ from itertools import product
 import pytest
 from trainer_kit import checksums, signal_at, small_events
 
-from wgpnn_fast.errors import InputError
-from wgpnn_fast.runs.errors import RunError, Unfinished
+from wgpnn_fast.errors import InputError, RunError, Unfinished
 from wgpnn_fast.runs.run import open_run
 from wgpnn_fast.training import memory
 from wgpnn_fast.training.proposals import propose

@@ -15,10 +15,9 @@ from trainer_kit import (
     train_own,
 )
 
-from wgpnn_fast.data.events import Events, Split
-from wgpnn_fast.errors import InputError
-from wgpnn_fast.evaluation.validation import validate
-from wgpnn_fast.runs.errors import Unfinished
+from wgpnn_fast.errors import InputError, Unfinished
+from wgpnn_fast.evaluation.evaluate import validate
+from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import edit_run, open_run, read_run_events
 from wgpnn_fast.settings import Settings

@@ -6,12 +6,12 @@ import pytest
 import torch
 from counting_model import CountingModel, counting_run
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.data.synthetic import generate
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.evaluation.evaluate import evaluate
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.uncertainty.calibration import Calibration, fit_calibration
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from wgpnn_fast.data.queries import with_inverses
-from wgpnn_fast.data.synthetic import generate
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.history.queries import with_inverses
 
 
 @pytest.mark.parametrize("drift", [0.0, 2.0])

@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.uncertainty.abstention import RiskCurve
 from wgpnn_fast.uncertainty.answer_sets import fit_quantiles, surprise_limits
 from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, band, hits_log_loss
@@ -77,12 +76,9 @@ def test_horizons_have_their_own_thresholds():
     assert limits == pytest.approx([1, 3, 10, 10], abs=0.01)
 
 
-def test_the_risk_curve_gives_a_threshold_for_an_error_rate():
+def test_the_risk_curve_gives_the_error_rate_at_a_threshold():
     confidence = np.repeat([0.2, 0.6], 100)
     curve = RiskCurve.measure(confidence, np.repeat([0.0, 1, 0, 1], [80, 20, 40, 60]))
     assert curve.at(0.2) == pytest.approx((1, 0.6))
     assert curve.at(0.5) == pytest.approx((0.5, 0.4))
     assert curve.at(0.7) is None
-    assert curve.threshold_for(0.45) == 0.21
-    with pytest.raises(InputError, match="lowest rate was 0.400"):
-        curve.threshold_for(0.1)

@@ -11,9 +11,8 @@ from typing import NoReturn
 
 from wgpnn_fast import __version__
 from wgpnn_fast.cli import demo, evaluate, forecast, info, inspect, refit, search, train, update
-from wgpnn_fast.cli.output import say
-from wgpnn_fast.errors import InputError
-from wgpnn_fast.runs.errors import RunError, Unfinished
+from wgpnn_fast.cli.printing import say
+from wgpnn_fast.errors import InputError, RunError, Unfinished
 
 COMMANDS = (demo, inspect, train, evaluate, forecast, update, refit, search, info)
 USER_MISTAKE = 2

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wgpnn_fast.cli import flags, forecast
-from wgpnn_fast.cli.output import labelled, say, show
-from wgpnn_fast.forecasting.outputs import PLOT_SUFFIXES, check_output
+from wgpnn_fast.cli.printing import labelled, say, show
+from wgpnn_fast.output.files import PLOT_SUFFIXES, check_output
 
 if TYPE_CHECKING:
-    from wgpnn_fast.data.synthetic import Generated
+    from wgpnn_fast.events.synthetic import Generated
     from wgpnn_fast.runs.run import Run
 
 SUMMARY = "train, evaluate and forecast on generated events whose true probabilities are known"
@@ -36,8 +36,8 @@ def run(arguments: Namespace) -> None:
     settings, _ = flags.given(arguments)
     if arguments.plot is not None:
         check_output(arguments.plot, PLOT_SUFFIXES)
-    from wgpnn_fast.data.synthetic import generate
     from wgpnn_fast.evaluation.evaluate import evaluate
+    from wgpnn_fast.events.synthetic import generate
     from wgpnn_fast.forecasting.truth import compare_with_truth
     from wgpnn_fast.runs.run import open_run
     from wgpnn_fast.training.train import train_run

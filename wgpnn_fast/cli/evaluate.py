@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.output import show
+from wgpnn_fast.cli.printing import show
 
 SUMMARY = "measure a run's ranks, calibration and answer sets, beside a recency baseline"
 
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from wgpnn_fast.evaluation.summary import summarize
+    from wgpnn_fast.evaluation.presentation import summarize
     from wgpnn_fast.forecasting.forecaster import Forecaster
 
     options = {

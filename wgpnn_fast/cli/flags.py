@@ -9,12 +9,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wgpnn_fast.data.read_options import ReadOptions
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.settings import Settings
 
 if TYPE_CHECKING:
-    from wgpnn_fast.data.events import Events
+    from wgpnn_fast.events.events import Events
     from wgpnn_fast.runs.run import Run
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -84,15 +84,15 @@ def source(arguments: Namespace) -> str | list[str]:
 
 
 def read_data(arguments: Namespace, reading: dict[str, Any]) -> "Events":
-    from wgpnn_fast.data.reading.read import read_events
+    from wgpnn_fast.reading.read import read_events
 
     return read_events(source(arguments), **reading)
 
 
 def open_given_run(arguments: Namespace) -> "Run":
     settings, _ = given(arguments)
+    from wgpnn_fast.machine import use_threads
     from wgpnn_fast.runs.run import open_run
-    from wgpnn_fast.training.threads import use_threads
 
     use_threads(settings.get("threads", 0))
     return open_run(arguments.run, backend=settings.get("backend"), device=settings.get("device"))

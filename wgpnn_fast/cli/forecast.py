@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.output import say, show, table
+from wgpnn_fast.cli.printing import say, show
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.forecasting.outputs import PLOT_SUFFIXES, TABLE_SUFFIXES, check_output
-from wgpnn_fast.forecasting.text import counted, steps_text
+from wgpnn_fast.output.files import PLOT_SUFFIXES, TABLE_SUFFIXES, check_output
+from wgpnn_fast.output.text import aligned, counted, steps_text
 
 if TYPE_CHECKING:
     from wgpnn_fast.forecasting.forecast import Forecast
@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
     from wgpnn_fast.forecasting.forecast import batch_table
     from wgpnn_fast.forecasting.query_rows import FIELDS
     from wgpnn_fast.forecasting.questions import Interpreter
-    from wgpnn_fast.forecasting.tables import write_table
+    from wgpnn_fast.output.tables import write_table
 
     trained = flags.open_given_run(arguments)
     interpreter = Interpreter(trained.events)
@@ -96,7 +96,7 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
         ]
         asked = "subject" if result["subject"] is None else "object"
         yield ""
-        yield from table(
+        yield from aligned(
             [(asked, "probability", "90% band", "variance", "past events", "latest support"), *rows], "<>>>><"
         )
         yield ""
@@ -130,7 +130,7 @@ def _share(share: float) -> str:
 
 def _show_many(arguments: Namespace, forecasts: "list[Forecast]") -> None:
     from wgpnn_fast.forecasting.forecast import batch_table, distinct_warnings
-    from wgpnn_fast.forecasting.tables import write_csv
+    from wgpnn_fast.output.tables import write_csv
 
     say(*(f"Warning: {sentence}" for sentence in distinct_warnings(forecasts)))
     if arguments.json or arguments.out is not None:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from importlib.metadata import version
 
 from wgpnn_fast import __version__
-from wgpnn_fast.cli.output import labelled, show
+from wgpnn_fast.cli.printing import labelled, show
 
 SUMMARY = "show the versions, the instruction set in use and the threads"
 
@@ -15,8 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from wgpnn_fast.machine import default_threads
     from wgpnn_fast.ops.native import instruction_set
-    from wgpnn_fast.training.threads import default_threads
 
     result = {"version": __version__, "isa": instruction_set(), "threads": default_threads()}
     result |= {"python": platform.python_version()} | {

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.output import labelled, show, table
-from wgpnn_fast.forecasting.text import counted, steps_text
+from wgpnn_fast.cli.printing import labelled, show
+from wgpnn_fast.output.text import aligned, counted, steps_text
 
 SUMMARY = "show how data is read and split, and the memory that training on it needs"
 EXAMPLES = 3
@@ -57,7 +57,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     )
     yield ""
     columns = ("subject", "relation", "object", "time")
-    yield from table(
+    yield from aligned(
         [columns, *([str(event[name]) for name in columns] for event in result["examples"])], "<<<<"
     )
     yield ""
@@ -69,7 +69,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
         )
         for name, part in result["split"].items()
     ]
-    yield from table([("split", "events", "first", "last"), *parts], "<><<")
+    yield from aligned([("split", "events", "first", "last"), *parts], "<><<")
     if result["reading"]:
         yield ""
         yield "Read as if with these flags, which you can change:"

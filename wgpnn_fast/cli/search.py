@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.output import labelled, show
-from wgpnn_fast.data.read_options import ReadOptions
+from wgpnn_fast.cli.printing import labelled, show
+from wgpnn_fast.events.provenance import ReadOptions
 
 SUMMARY = "search the paper's grid of settings on the validation split; a setting that you give stays fixed"
 

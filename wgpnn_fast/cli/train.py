@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.output import show
+from wgpnn_fast.cli.printing import show
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.forecasting.text import counted
+from wgpnn_fast.output.text import counted
 
 SUMMARY = "train a model on events, and write a run folder"
 
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
 
 def show_trained(arguments: Namespace) -> None:
     from wgpnn_fast.runs.manifest import read_manifest
-    from wgpnn_fast.training.ranks import is_first_rank
+    from wgpnn_fast.training.processes import is_first_rank
 
     if is_first_rank():
         manifest = read_manifest(Path(arguments.out))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.output import show, some_names
-from wgpnn_fast.forecasting.text import counted
+from wgpnn_fast.cli.printing import show, some_names
+from wgpnn_fast.output.text import counted
 
 SUMMARY = "score the model on newer events, and add them to the run's history"
 

@@ -12,26 +12,18 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
-from wgpnn_fast.data.arrays import Floats, Ints, rows_of
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries, Targets
-from wgpnn_fast.data.timeline import Timeline, events_before, find_series
+from wgpnn_fast.arrays import Floats, Ints, rows_of
 from wgpnn_fast.evaluation.protocol import Protocol
-from wgpnn_fast.evaluation.ranks import Ranks, rank_metrics, rank_row
+from wgpnn_fast.evaluation.ranks import Ranks, rank_row
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, Targets
+from wgpnn_fast.history.timeline import Timeline, events_before, find_series
 from wgpnn_fast.uncertainty.sampling import sample_validation
 
 DECAY_RATES = np.array([0.0, 0.005, 0.02, 0.05, 0.1, 0.5, 1.0])  # λ
 RECENCY_WEIGHTS = np.array([0.99999, 0.999, 0.99, 0.9, 0.5, 0.01, 0.0001])  # α
 MOST_QUERIES = 20_000
 MOST_SCORES = 3e8
-
-
-def baseline_metrics(
-    history: History, *, split: str = "test", steps: str = "single", filter: str = "time"
-) -> dict[str, float]:
-    """The baseline's MRR and Hits@k."""
-    protocol = Protocol(split, steps, filter)
-    return rank_metrics(getattr(baseline_ranks(history, *protocol.ask(history), protocol), filter))
 
 
 def baseline_ranks(history: History, queries: Queries, targets: Targets, protocol: Protocol) -> Ranks:

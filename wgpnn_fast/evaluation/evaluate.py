@@ -1,4 +1,4 @@
-"""The full evaluation of a run on one split."""
+"""The full evaluation of a run on one split, and the quick check after each epoch."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -6,27 +6,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Ints, rows_of
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries, Targets, ask_both_ways
+from wgpnn_fast.arrays import Ints, rows_of
 from wgpnn_fast.evaluation.baseline import baseline_ranks
 from wgpnn_fast.evaluation.metrics import reliability
-from wgpnn_fast.evaluation.outcomes import Outcomes, measure_outcomes
+from wgpnn_fast.evaluation.outcomes import Outcomes, measure_outcomes, next_events_losses
 from wgpnn_fast.evaluation.protocol import FILTERS, Protocol
-from wgpnn_fast.evaluation.ranks import rank_metrics
-from wgpnn_fast.evaluation.variance_check import next_events_losses
+from wgpnn_fast.evaluation.ranks import Ranks, rank_answers, rank_metrics
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.uncertainty.abstention import RiskCurve
 from wgpnn_fast.uncertainty.answer_sets import SET_ASSUMPTION, check_coverage
 from wgpnn_fast.uncertainty.calibration import Calibration
 from wgpnn_fast.uncertainty.next_events import draw_next_objects
+from wgpnn_fast.uncertainty.sampling import sample_validation
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # What a query asks for, by whether its relation is an inverse.
 DIRECTIONS = ("object", "subject")
+MOST_QUERIES = 8000
+MOST_SCORES = 1.5e8
 
 
 @dataclass(frozen=True)
@@ -137,3 +139,15 @@ def _groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)
     return zip(values.tolist(), np.split(order, starts[1:]), strict=True)
+
+
+def validate(model: Model, history: History) -> dict[str, float]:
+    """Time-aware, single-step MRR and Hits@k on the validation split, or on a fixed sample of a large one.
+
+    Call `model.eval()` first. Without validation facts the result is empty.
+    """
+    queries, targets = sample_validation(history, MOST_QUERIES, MOST_SCORES)
+    if not len(queries):
+        return {}
+    tiles = [rank_answers(mean.numpy(), targets[rows]) for rows, mean, _ in model.predict(history, queries)]
+    return rank_metrics(Ranks.join(tiles).time)

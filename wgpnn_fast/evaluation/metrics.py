@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Floats
+from wgpnn_fast.arrays import Floats
 
 ECE_BINS = 15
 

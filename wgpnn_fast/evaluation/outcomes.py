@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpnn_fast.data.arrays import Floats, Ints, rows_of
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries, Targets
+from wgpnn_fast.arrays import Floats, Ints, rows_of
 from wgpnn_fast.evaluation.metrics import auroc, calibration_error, risk_coverage_area
 from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, Targets
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.uncertainty.answer_sets import LARGEST_SURPRISE
 from wgpnn_fast.uncertainty.calibration import Calibration
+from wgpnn_fast.uncertainty.logit_normal import VARIANCE_GRID, hits_log_loss, tabulate_log_loss
+from wgpnn_fast.uncertainty.next_events import count_hits
 from wgpnn_fast.uncertainty.outlook import Outlook
+
+# (query, object) pairs from which the best constant is chosen.
+MOST_TABULATED = 40_000
 
 
 @dataclass(frozen=True)
@@ -92,3 +97,30 @@ def _measure_tile(outlook: Outlook, targets: Targets, coverage: float) -> Outcom
         leader_probability=probability.reshape(leaders.shape)[rows],
         leader_variance=variance.reshape(leaders.shape)[rows],
     )
+
+
+def next_events_losses(outcomes: Outcomes, drawn: Ints) -> tuple[Floats, Floats, float]:
+    """Each query's log-loss of its leaders' hits under the fitted variance and under the best constant.
+
+    `outcomes` has one row for each query. The constant, returned last, is chosen on these very events.
+    """
+    probability = outcomes.leader_probability.ravel()
+    hits, draws = count_hits(drawn, outcomes.leaders)
+    constant = _best_constant(probability, hits, draws)
+    fitted_loss, constant_loss = (
+        hits_log_loss(probability, variance, hits, draws).reshape(outcomes.leaders.shape).mean(axis=1)
+        for variance in (outcomes.leader_variance.ravel(), constant)
+    )
+    return fitted_loss, constant_loss, constant
+
+
+def _best_constant(probability: Floats, hits: Ints, draws: Ints) -> float:
+    """The lowest point of a parabola through the best variance of the grid and its neighbours."""
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(draws > 1))[:MOST_TABULATED]
+    losses = tabulate_log_loss(probability[sample], hits[sample], draws[sample]).sum(axis=0)
+    best = int(losses.argmin())
+    if best in (0, len(losses) - 1):
+        return float(VARIANCE_GRID[best])
+    before, lowest, after = losses[best - 1 : best + 2]
+    shift = (before - after) / (2 * (before - 2 * lowest + after))
+    return float(VARIANCE_GRID[best] * (VARIANCE_GRID[1] / VARIANCE_GRID[0]) ** shift)

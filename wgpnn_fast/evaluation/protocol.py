@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries, Targets, ask_both_ways
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
 
 SPLITS = {"valid": "validation", "test": "test"}
 STEPS = {

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.queries import Targets
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.history.queries import Targets
 from wgpnn_fast.uncertainty.scores import check_scores
 
 HITS_AT = (1, 3, 10)

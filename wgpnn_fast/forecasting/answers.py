@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.forecasting.context import activity, doubts, fact_names, support
 from wgpnn_fast.forecasting.forecast import NUMBERS, Forecast
 from wgpnn_fast.forecasting.questions import Question, queries_of
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.runs.run import Run
 from wgpnn_fast.uncertainty.answer_sets import SET_ASSUMPTION, check_coverage
 from wgpnn_fast.uncertainty.outlook import Outlook

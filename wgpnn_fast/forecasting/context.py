@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from wgpnn_fast.data.history import History
 from wgpnn_fast.forecasting.questions import Question
+from wgpnn_fast.history.index import History
 from wgpnn_fast.runs.run import Run
 
 SUPPORTING_EVENTS = 3

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.time_axis import TimeAxis
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.events.time_axis import TimeAxis
 
 NUMBERS = ("probability", "low", "high", "variance")
 ANSWER_COLUMNS = ("entity", *NUMBERS, "past_events", "support")

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.read_options import ReadOptions
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.forecasting.answers import Selection, answer, raw_scores
 from wgpnn_fast.forecasting.context import unfinished
 from wgpnn_fast.forecasting.forecast import Forecast, batch_table, distinct_warnings
-from wgpnn_fast.forecasting.outputs import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, replacing
 from wgpnn_fast.forecasting.questions import Interpreter
-from wgpnn_fast.forecasting.tables import write_table
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, replacing
+from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
 
 
@@ -137,7 +137,7 @@ class Forecaster:
         if ranks is not None:
             write_table(evaluation.ranks(), ranks)
         if report is not None:
-            from wgpnn_fast.evaluation.report import write_report
+            from wgpnn_fast.evaluation.presentation import write_report
 
             with replacing(report) as draft:
                 write_report(evaluation, draft)
@@ -227,7 +227,7 @@ def train(
         if reading:
             raise InputError(f"The events are read already, so {', '.join(reading)} can no longer apply.")
     else:
-        from wgpnn_fast.data.reading.read import read_events
+        from wgpnn_fast.reading.read import read_events
 
         events = read_events(events, **reading)
     train_run(

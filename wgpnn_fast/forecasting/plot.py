@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from wgpnn_fast.forecasting.forecast import Forecast, headline
-from wgpnn_fast.forecasting.outputs import PLOT_SUFFIXES, check_output, replacing
-from wgpnn_fast.forecasting.text import printable
+from wgpnn_fast.output.files import PLOT_SUFFIXES, check_output, replacing
+from wgpnn_fast.output.text import printable
 
 MOST_PANELS = 12
 MOST_BARS = 30

@@ -17,7 +17,7 @@ _OPTIONS = ("as_of", "cutoff", "until", "top", "candidates", "coverage", "min_pr
 def query_rows(rows: Any, encoding: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
     """Where each row is, for messages, and those of its `FIELDS` that are filled."""
     if isinstance(rows, str | Path):
-        from wgpnn_fast.data.reading.text_table import read_text_table
+        from wgpnn_fast.reading.formats.sources import read_text_table
 
         for number, row in read_text_table(rows, encoding=encoding).to_dict("index").items():
             yield f"{rows}, row {number}", _fields(row)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Ints
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.arrays import Ints
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.forecasting.names import Names
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.events.names import Names
 from wgpnn_fast.forecasting.query_rows import FIELDS, query_rows
-from wgpnn_fast.forecasting.text import counted
+from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.output.text import counted
 
 # The history index counts steps in 32 bits.
 FARTHEST_STEP = 2**30

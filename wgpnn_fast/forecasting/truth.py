@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wgpnn_fast.data.queries import ask_both_ways
-from wgpnn_fast.data.synthetic import Generated
 from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
+from wgpnn_fast.events.synthetic import Generated
+from wgpnn_fast.history.queries import ask_both_ways
 from wgpnn_fast.runs.run import Run
 
 

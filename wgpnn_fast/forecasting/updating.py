@@ -3,9 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.merging import Change, read_additions
 from wgpnn_fast.evaluation.evaluate import score_facts
+from wgpnn_fast.reading.additions import Change, read_additions
 from wgpnn_fast.runs.run import Run, edit_run
 
 
@@ -29,7 +28,9 @@ def _summarize(run: Run, change: Change) -> dict[str, Any]:
     events = change.events
     # Each new event is forecast from those before it, so this is the score that the user would have seen.
     scores = (
-        score_facts(run.model, History(events), run.calibration, change.added) if len(change.added) else None
+        score_facts(run.model, run.model.history_of(events), run.calibration, change.added)
+        if len(change.added)
+        else None
     )
     return {
         "added": len(change.added),

@@ -1,22 +1,50 @@
 """What the trainer, the evaluator and the run folder ask of a model."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgpnn_fast.data.arrays import rows_of
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Batch, Queries
+from wgpnn_fast.arrays import rows_of
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Batch, Queries
+from wgpnn_fast.history.timeline import HalfLives
 from wgpnn_fast.ops import uce_loss
 from wgpnn_fast.settings import Settings
 
 # Scores that one call of `forward` may return: 16 MB each for the mean and the variance.
-TILE_SCORES = 2**22
+PREDICTED_SCORES = 2**22
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What defines a model's inputs and network, beside its settings. A run stores it.
+
+    A default is the value in runs that were stored before the field existed, so it never changes.
+    """
+
+    version: int = 1
+    half_lives: HalfLives = HalfLives()
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: x._asdict() if hasattr(x, "_asdict") else x for name, x in values.items()}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """Raises a `TypeError` for a field that this release does not know."""
+        defaults, values = cls(), dict(stored)
+        for name, value in stored.items():
+            if isinstance(value, dict):
+                values[name] = type(getattr(defaults, name, {}))(**value)
+            elif isinstance(value, list):
+                values[name] = tuple(value)
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -27,17 +55,15 @@ class Shape:
     relation_count: int
     first_step: int
     training_span: int  # steps
-
-    @classmethod
-    def of(cls, events: Events) -> "Shape":
-        first_step = int(events.facts[0, 3])
-        span = max(1, events.split.valid_start - first_step)
-        return cls(events.entities, len(events.relations), first_step, span)
+    description: Any  # the model's `Description`
 
 
 class Model(nn.Module):
     """Gives every object's logit a mean and a variance. A model of your own overrides `forward`."""
 
+    description_class: ClassVar[type[Description]] = Description
+    # The latest version of that description. A run of a later one is refused.
+    description_version: ClassVar[int] = 1
     # Whether `update` may add entities and relations.
     accepts_new_names: ClassVar[bool] = False
     # Whether a batch holds queries that are neighbours in time, not a random draw.
@@ -55,6 +81,22 @@ class Model(nn.Module):
         """This model's values for the settings that the user leaves out."""
         return {}
 
+    @classmethod
+    def describe(cls, events: Events, settings: Settings) -> Description:
+        """Today's model for these events. Only a new run asks; a stored one has its own."""
+        return cls.description_class()
+
+    @classmethod
+    def shape_for(cls, events: Events, settings: Settings) -> Shape:
+        """The shape of a new run."""
+        first_step = int(events.facts[0, 3])
+        span = max(1, events.split.valid_start - first_step)
+        return Shape(events.entities, len(events.relations), first_step, span, cls.describe(events, settings))
+
+    def history_of(self, events: Events) -> History:
+        """The index that this model reads."""
+        return History(events, self.shape.description.half_lives)
+
     def gather(self, history: History, queries: Queries) -> Any:
         """The input of `forward`, from facts before each cut-off. Runs on a thread beside training."""
         return queries, history.windows(queries, self.settings.history)
@@ -69,7 +111,9 @@ class Model(nn.Module):
 
     def loss(self, inputs: Any, batch: Batch) -> Tensor:
         """The loss, summed over the batch's facts."""
-        mean, variance = self(inputs)
+        mean, variance = self._checked(
+            self(inputs), len(batch.queries), len(self.shape.entities), or_more=self.accepts_new_names
+        )
         rows = self.tensor(rows_of(batch.targets.offsets))
         target = self.tensor(batch.targets.objects)
         settings = self.settings
@@ -82,16 +126,30 @@ class Model(nn.Module):
         """
         for rows in self._tiles(history, queries):
             with torch.no_grad():
-                mean, variance = self(self.gather(history, queries[rows]))
+                output = self(self.gather(history, queries[rows]))
+            mean, variance = self._checked(output, rows.stop - rows.start, history.entity_count)
             yield rows, mean.cpu(), variance.cpu()
 
     def step_bytes(self, rows: int) -> int:
         """About how much memory a training step on so many queries takes, beside the weights' own."""
         return 4 * 8 * rows * len(self.shape.entities)
 
+    def _checked(self, output: Any, rows: int, objects: int, or_more: bool = False) -> tuple[Tensor, Tensor]:
+        """Numba reads these without checking bounds."""
+        parts = output if isinstance(output, tuple | list) else (output,)
+        found = [tuple(part.shape) if isinstance(part, Tensor) else type(part).__name__ for part in parts]
+        if or_more and found and isinstance(found[0], tuple):
+            objects = max(objects, *found[0][-1:], 0)
+        if found != [(rows, objects)] * 2:
+            raise InputError(
+                f"{type(self).__name__}.forward must return a mean and a variance, each a tensor of shape "
+                f"(queries, entities) = {rows, objects}. It returned {' and '.join(map(str, found))}."
+            )
+        return parts[0], parts[1]
+
     def _tiles(self, history: History, queries: Queries) -> Iterator[slice]:
         """With `batches_by_time`, a tile's queries share their cut-off."""
-        tile_rows = max(16, TILE_SCORES // history.entity_count)
+        tile_rows = max(16, PREDICTED_SCORES // history.entity_count)
         breaks = (np.flatnonzero(np.diff(queries.cutoff)) + 1).tolist() if self.batches_by_time else []
         for start, stop in zip([0, *breaks], [*breaks, len(queries)], strict=True):
             for first in range(start, stop, tile_rows):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgpnn_fast.data.windows import Windows
+from wgpnn_fast.history.windows import Windows
 from wgpnn_fast.ops.ragged import weighted_bag
 
 

@@ -1,6 +1,7 @@
 """WGP-NN as published: a dense head gives every object its pseudo-points."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,23 +9,28 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from wgpnn_fast.data.arrays import Floats
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Batch, Queries
-from wgpnn_fast.data.windows import Windows
+from wgpnn_fast.arrays import Floats
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Batch, Queries
+from wgpnn_fast.history.windows import Windows
+from wgpnn_fast.models.base import Description, Model, Shape
 from wgpnn_fast.models.encoder import HistoryEncoder
 from wgpnn_fast.ops.fused import tile_bytes
 from wgpnn_fast.ops.head import head_loss, head_posterior
 from wgpnn_fast.ops.sharding import Shard
 from wgpnn_fast.settings import Settings
 
-# The regulariser's integral over time is estimated at one random time in [0, 3] for each query.
-_PENALTY_SPAN = 3.0
 # The head is drawn in blocks of objects, so that a rank can draw its share alone.
 _BLOCK = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperDescription(Description):
+    time_scale: float = 2.0  # the GP's time for a query that lies a whole training span after its last slice
+    # The regulariser's integral over time is estimated at one random time up to this for each query.
+    penalty_span: float = 3.0
 
 
 class PaperInputs(NamedTuple):
@@ -36,6 +42,7 @@ class PaperInputs(NamedTuple):
 class PaperModel(Model):
     """History window → GRU state → three dense layers H → N·E for τ, y and w (equations 7 to 9)."""
 
+    description_class = PaperDescription
     sharded_parameters = {"head_weight": 2, "head_bias": 2}
 
     def __init__(self, settings: Settings, shape: Shape) -> None:
@@ -61,7 +68,8 @@ class PaperModel(Model):
         windows = history.windows(queries, self.settings.history)
         has_history = np.diff(windows.offsets).reshape(windows.steps.shape)[:, -1] > 0
         since = queries.time - np.where(has_history, windows.steps[:, -1], self.shape.first_step)
-        query_time = 2 * np.log1p(np.maximum(since, 0)) / math.log1p(self.shape.training_span)
+        scale = self.shape.description.time_scale
+        query_time = scale * np.log1p(np.maximum(since, 0)) / math.log1p(self.shape.training_span)
         return PaperInputs(queries, windows, query_time)
 
     def forward(self, inputs: PaperInputs) -> tuple[Tensor, Tensor]:
@@ -71,7 +79,8 @@ class PaperModel(Model):
         return self._all_objects(mean), self._all_objects(variance)
 
     def loss(self, inputs: PaperInputs, batch: Batch) -> Tensor:
-        penalty_time = np.random.default_rng(batch.seed).uniform(0, _PENALTY_SPAN, batch.size)[batch.rows]
+        span = self.shape.description.penalty_span
+        penalty_time = np.random.default_rng(batch.seed).uniform(0, span, batch.size)[batch.rows]
         return head_loss(
             *self._head_arguments(inputs),
             self.tensor(penalty_time),

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wgpnn_fast.arrays import row_tiles
 from wgpnn_fast.ops import native, twins
-from wgpnn_fast.ops.tiles import row_tiles
 
 # A tile holds this many scores, or `FEWEST_ROWS` rows if that is more: thinner products wait on memory.
 TILE_SCORES = 2**26

@@ -6,12 +6,12 @@
 import torch
 from torch import Tensor
 
+from wgpnn_fast.arrays import row_tiles
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.ops import native, twins
 from wgpnn_fast.ops.checks import Arguments, check_ragged, is_lognormal
 from wgpnn_fast.ops.fused import Product, loss_op, loss_outputs
 from wgpnn_fast.ops.sharding import Shard
-from wgpnn_fast.ops.tiles import row_tiles
 
 
 def head_loss(

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from wgpnn_fast.arrays import row_tiles
 from wgpnn_fast.ops.sharding import Shard
-from wgpnn_fast.ops.tiles import row_tiles
 
 # Values of [rows, N, E] in one tile. Autograd keeps a few dozen arrays of this size.
 TILE_VALUES = 2**24

@@ -1,15 +1,21 @@
 """From a run's settings to its model. A class is never imported by a name that a run folder gives."""
 
+import json
+from pathlib import Path
+
 import torch
 
-from wgpnn_fast.data.events import Events
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
 from wgpnn_fast.models.base import Model, Shape
-from wgpnn_fast.models.registry import MODELS
-from wgpnn_fast.runs.manifest import SHAPE
+from wgpnn_fast.models.evidence.model import EvidenceModel
+from wgpnn_fast.models.paper import PaperModel
+from wgpnn_fast.runs.generations import store_json
+from wgpnn_fast.runs.manifest import SHAPE, Manifest, StoredFile, newer
 from wgpnn_fast.settings import Settings
 
 _OWN = "custom:"
+MODELS: dict[str, type[Model]] = {"evidence": EvidenceModel, "paper": PaperModel}
 
 
 def model_name(model_class: type[Model]) -> str:
@@ -51,9 +57,22 @@ def describe_shape(shape: Shape) -> dict[str, int]:
     return dict(zip(SHAPE, map(int, numbers), strict=True))
 
 
-def restore_shape(described: dict[str, int], events: Events) -> Shape:
-    entity_count, *numbers = (described[name] for name in SHAPE)
-    return Shape(events.entities[:entity_count], *numbers)
+def store_description(run: Path, generation: int, shape: Shape) -> dict[str, list[StoredFile]]:
+    return {"model": [store_json(run, generation, "model", shape.description.to_dict())]}
+
+
+def restore_shape(run: Path, manifest: Manifest, events: Events, model_class: type[Model]) -> Shape:
+    """A run of format version 1 has no description, and so takes every default."""
+    stored = json.loads(manifest.paths(run, "model")[0].read_bytes()) if "model" in manifest.files else {}
+    if (version := stored.get("version", 1)) > model_class.description_version:
+        known = model_class.description_version
+        raise newer(run, f"its model's version is {version}, and this release reads up to {known}")
+    try:
+        description = model_class.description_class.from_dict(stored)
+    except TypeError as error:
+        raise newer(run, f"its model has an unknown part ({error})") from error
+    entity_count, relation_count, first_step, span = (manifest.shape[name] for name in SHAPE)
+    return Shape(events.entities[:entity_count], relation_count, first_step, span, description)
 
 
 def build_model(model_class: type[Model], settings: Settings, shape: Shape) -> Model:

@@ -1,6 +1,5 @@
 """The lock and the atomic writes that a folder needs to survive `kill -9` and a power cut."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from wgpnn_fast.errors import InputError
-from wgpnn_fast.runs.errors import RunError
+from wgpnn_fast.errors import InputError, RunError
+from wgpnn_fast.output.files import replacing
 
 LOCK = ".lock"
 
@@ -48,21 +47,5 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 def replace_text(path: Path, text: str) -> None:
-    """Give the file its new text whole, or not at all."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
+    with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
-        sync(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync(path.parent)
-
-
-def sync(path: Path) -> None:
-    """Wait until a file's bytes, or a folder's names, are on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,13 +1,15 @@
 """Writing a run: new files beside the old, then one manifest that commits them. Hold the lock throughout."""
 
 import json
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.runs.disk import replace_text, sync, writing
+from wgpnn_fast.output.files import DRAFT_PREFIX, sync
+from wgpnn_fast.runs.disk import replace_text, writing
 from wgpnn_fast.runs.manifest import (
     MANIFEST,
     PREVIOUS_MANIFEST,
@@ -62,6 +64,8 @@ def tidy(run: Path, manifest: Manifest) -> None:
             # safetensors writes through a `.tmp` file, which a kill leaves behind.
             if path.name.startswith(".tmp") or (STATE_FILE.fullmatch(path.name) and path.name not in kept):
                 path.unlink()
+        for draft in list(run.glob(f"{DRAFT_PREFIX}*/{MANIFEST.removesuffix('.json')}*")):
+            shutil.rmtree(draft.parent)
         _write_log(run / LOG, "".join(json.dumps(line) + "\n" for line in manifest.log).encode())
 
 

@@ -11,7 +11,15 @@ from wgpnn_fast.errors import InputError
 from wgpnn_fast.settings import Settings
 
 FORMAT = "wgpnn-run"
-VERSION = 1
+VERSION = 2
+# What each setting was in a run that does not state it. Today's defaults may change; these never do.
+SETTINGS_THEN: dict[str, Any] = {
+    "model": "evidence", "backend": "fast", "device": "cpu", "threads": 0, "seed": 0,
+    "points": 2, "history": 4, "dim": 96, "dropout": 0.0, "words": True, "gp": True,
+    "approximation": "lognormal", "epochs": 10, "patience": 3, "batch_size": 512, "learning_rate": 1e-3,
+    "weight_decay": 0.0, "schedule": "constant", "clip": 0.0, "horizon_share": 0.0, "sampled_objects": 0,
+    "checkpoint_every": 300.0,
+}  # fmt: skip
 # The model's `Shape`, with a count in place of the entities' names.
 SHAPE = ("entity_count", "relation_count", "first_step", "training_span")
 
@@ -104,7 +112,7 @@ def read_manifest(run: Path) -> Manifest:
         _refuse_newer(run, stored)
         manifest = Manifest(
             generation=int(stored["generation"]),
-            settings=Settings(**stored["settings"]),
+            settings=Settings(**SETTINGS_THEN | stored["settings"]),
             shape={name: int(stored["shape"][name]) for name in SHAPE},
             source=stored["source"],
             files={role: [StoredFile(**file) for file in files] for role, files in stored["files"].items()},
@@ -126,6 +134,10 @@ def damaged(run: Path, cause: str) -> InputError:
     if (run / PREVIOUS_MANIFEST).is_file():
         fix += f", or copy {PREVIOUS_MANIFEST} over {MANIFEST} to try the checkpoint before"
     return InputError(f"The run {run} is damaged: {cause}. {fix}.")
+
+
+def newer(run: Path, cause: str) -> InputError:
+    return _NewerRun(f"The run {run} was written by a newer release: {cause}. Upgrade wgpnn-fast.")
 
 
 class ForeignManifest(InputError):
@@ -161,4 +173,4 @@ def _refuse_newer(run: Path, stored: dict[str, Any]) -> None:
         cause = f"it has the unknown setting {min(unknown)!r}"
     else:
         return
-    raise _NewerRun(f"The run {run} was written by a newer release: {cause}. Upgrade wgpnn-fast.")
+    raise newer(run, cause)

@@ -9,13 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import InputError, RunError
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.building import build_model, choose_model, restore_shape
 from wgpnn_fast.runs.disk import locked
-from wgpnn_fast.runs.errors import RunError
 from wgpnn_fast.runs.generations import commit, last_generation, tidy
 from wgpnn_fast.runs.manifest import Manifest, damaged, read_manifest
 from wgpnn_fast.runs.stored_events import load_events, store_events
@@ -51,7 +50,7 @@ class Run:
 
     @cached_property
     def history(self) -> History:
-        return History(self.events)
+        return self.model.history_of(self.events)
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -91,7 +90,7 @@ def open_run(
         if "weights" not in manifest.files:
             raise InputError(f"The run {run} has no checkpoint yet. Train it with --resume.")
         events = load_events(run, manifest)
-        model = build_model(chosen, settings, restore_shape(manifest.shape, events))
+        model = build_model(chosen, settings, restore_shape(run, manifest, events, chosen))
         load_weights(run, manifest, "best" if "best" in manifest.files else "weights", model)
         return Run(run, manifest, events, model.eval(), _load_calibration(run, manifest))
 

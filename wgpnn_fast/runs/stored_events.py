@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from wgpnn_fast.data.events import Events
+from wgpnn_fast.events.events import Events
 from wgpnn_fast.runs.generations import store, store_json
 from wgpnn_fast.runs.manifest import Manifest, StoredFile, damaged
 

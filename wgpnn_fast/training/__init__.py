@@ -1,1 +1,1 @@
-"""The training loop, its ranks and limits, and the search for settings."""
+"""The training loop, its processes and limits, and the search for settings."""

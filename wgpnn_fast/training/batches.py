@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Ints
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.queries import Batch, ask_both_ways
+from wgpnn_fast.arrays import Ints
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.queries import Batch, ask_both_ways
 from wgpnn_fast.settings import Settings
 
 # Steps by time are shuffled within a third of the span, so an epoch ends on what is most like the future.

@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from wgpnn_fast.errors import InputError
-from wgpnn_fast.evaluation.validation import validate
+from wgpnn_fast.errors import Diverged, InputError, Unfinished
+from wgpnn_fast.evaluation.evaluate import validate
 from wgpnn_fast.ops.sharding import traffic
-from wgpnn_fast.runs.errors import Diverged, Unfinished
 from wgpnn_fast.runs.generations import commit, last_generation, store_json
 from wgpnn_fast.runs.manifest import Manifest
 from wgpnn_fast.runs.stored_tensors import load_optimizer, load_weights, store_checkpoint
@@ -30,18 +29,18 @@ class Loop:
     ) -> None:
         self.run, self.manifest, self.stepper, self.stop, self.loud = run, manifest, stepper, stop, loud
         self.settings, self.progress = manifest.settings, manifest.progress
-        self.model, self.ranks = stepper.model, stepper.ranks
+        self.model, self.processes = stepper.model, stepper.processes
         self.saved_at = time.monotonic()
         stepper.seconds = self.progress.seconds
 
     def train(self) -> None:
         if "weights" in self.manifest.files:
-            self.ranks.each(self._restore)
+            self.processes.each(self._restore)
             self._say(f"Resuming after {self._position()}.")
         while self._has_epochs_left():
             self._train_epoch()
             self._close_epoch()
-            if self._has_epochs_left() and self.ranks.sum(bool(self.stop.cause))[0]:
+            if self._has_epochs_left() and self.processes.sum(bool(self.stop.cause))[0]:
                 raise self._unfinished()
         self._finish()
 
@@ -74,7 +73,7 @@ class Loop:
                 )
                 own_loss = self.stepper.step(gathered, rate)
                 overdue = time.monotonic() - self.saved_at >= self.settings.checkpoint_every
-                loss, stopping, saving = self.ranks.sum(own_loss, bool(self.stop.cause), overdue)
+                loss, stopping, saving = self.processes.sum(own_loss, bool(self.stop.cause), overdue)
                 if not math.isfinite(loss):
                     raise self._diverged(f"The loss is {'NaN' if math.isnan(loss) else 'infinite'}")
                 progress.step += 1
@@ -96,7 +95,7 @@ class Loop:
                 own_metrics = validate(self.model.eval(), stepper.history)
             except InputError as error:
                 raise Diverged(f"Validation failed. {error} {self.run} keeps its last checkpoint.") from error
-            metrics = self.ranks.first(lambda: own_metrics)
+            metrics = self.processes.first(lambda: own_metrics)
         progress.epoch += 1
         mrr = metrics.get("mrr")
         if mrr is None or progress.best_mrr is None or mrr > progress.best_mrr:
@@ -109,7 +108,7 @@ class Loop:
             "loss": progress.loss_sum / stepper.batches.fact_count,
             **{f"valid_{name}": value for name, value in metrics.items()},
             "steps": progress.step,
-            "ranks": self.ranks.count,
+            "ranks": self.processes.count,
             "bytes_per_step": progress.bytes_exchanged // progress.step,
             "seconds": {phase: round(seconds, 4) for phase, seconds in progress.seconds.items()},
         }
@@ -122,10 +121,10 @@ class Loop:
     def _finish(self) -> None:
         """Calibrate the best epoch's weights."""
         self.stepper.optimizer.state.clear()
-        self.ranks.each(lambda: load_weights(self.run, self.manifest, "best", self.model))
+        self.processes.each(lambda: load_weights(self.run, self.manifest, "best", self.model))
         calibration = fit_calibration(self.model.eval(), self.stepper.history).to_dict()
         generation = self._next_generation()
-        stored = self.ranks.first(lambda: store_json(self.run, generation, "calibration", calibration))
+        stored = self.processes.first(lambda: store_json(self.run, generation, "calibration", calibration))
         self.manifest.files["calibration"] = [stored]
         self.progress.finished = True
         self._commit()
@@ -135,26 +134,26 @@ class Loop:
         )
 
     def _next_generation(self) -> int:
-        self.manifest.generation = self.ranks.first(lambda: last_generation(self.run)) + 1
+        self.manifest.generation = self.processes.first(lambda: last_generation(self.run)) + 1
         return self.manifest.generation
 
     def _store_checkpoint(self) -> None:
         with self.stepper.timed("save"), torch.no_grad():
             # A sum is finite only if all its terms are, and needs no copy of a large table.
-            if not math.isfinite(self.ranks.sum(sum(p.sum().item() for p in self.model.parameters()))[0]):
+            if not math.isfinite(self.processes.sum(sum(p.sum().item() for p in self.model.parameters()))[0]):
                 raise self._diverged("Some weights are NaN or infinite")
-            arguments = self._next_generation(), self.model, self.stepper.optimizer, self.ranks.rank
-            parts = self.ranks.each(lambda: store_checkpoint(self.run, *arguments))
+            arguments = self._next_generation(), self.model, self.stepper.optimizer, self.processes.rank
+            parts = self.processes.each(lambda: store_checkpoint(self.run, *arguments))
         self.manifest.files.pop("calibration", None)
         for role in parts[0]:
             self.manifest.files[role] = [part[role] for part in parts if role in part]
 
     def _commit(self) -> None:
-        self.ranks.first(lambda: commit(self.run, self.manifest))
+        self.processes.first(lambda: commit(self.run, self.manifest))
         self.saved_at = time.monotonic()
 
     def _unfinished(self) -> Unfinished:
-        cause = next(cause for cause in self.ranks.each(lambda: self.stop.cause) if cause)
+        cause = next(cause for cause in self.processes.each(lambda: self.stop.cause) if cause)
         return Unfinished(
             f"Stopped by {cause} after {self._position()}. "
             f"The unfinished run is saved in {self.run}: continue it with --resume."

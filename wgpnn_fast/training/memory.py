@@ -1,14 +1,13 @@
 """The memory that training will need, and the refusal of a run that cannot fit."""
 
-import psutil
 import torch
 
-from wgpnn_fast.data.events import Events
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.machine import memory_limit
+from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.building import choose_model
 from wgpnn_fast.settings import Settings
-from wgpnn_fast.training.cgroups import memory_quota
 
 # Python with torch and Numba, and an event in every index. benchmarks/scale.py checks the estimate.
 PROGRAM_BYTES = 700_000_000
@@ -18,11 +17,6 @@ WEIGHTS, STEP, INDEX = "the weights and their optimiser", "a training step", "th
 
 class TooLarge(InputError):
     """The run would not fit in memory."""
-
-
-def memory_limit() -> int:
-    """Bytes of the machine, or of the container or job if that has fewer."""
-    return int(min(psutil.virtual_memory().total, memory_quota()))
 
 
 def estimate_memory(events: Events, settings: Settings, model_class: type[Model] | None = None) -> int:
@@ -43,8 +37,9 @@ def check_memory(events: Events, settings: Settings, model_class: type[Model], p
 
 
 def _needs(events: Events, settings: Settings, model_class: type[Model] | None) -> dict[str, int]:
+    chosen = choose_model(settings.model, model_class)
     with torch.random.fork_rng(devices=[]), torch.device("meta"):
-        model = choose_model(settings.model, model_class)(settings, Shape.of(events))
+        model = chosen(settings, chosen.shape_for(events, settings))
     return {
         # Each with its gradient and AdamW's two moments.
         WEIGHTS: 4 * sum(parameter.nbytes for parameter in model.parameters()),

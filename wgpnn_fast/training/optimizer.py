@@ -8,7 +8,7 @@ from torch import Tensor
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.ops.sharding import all_reduce
 from wgpnn_fast.settings import Settings
-from wgpnn_fast.training.ranks import Ranks
+from wgpnn_fast.training.processes import Processes
 
 # One cycle as in torch's OneCycleLR, with a shorter rise; shares of the cycle and of the peak rate.
 WARM_UP = 0.1
@@ -40,13 +40,13 @@ def learning_rate(settings: Settings, epochs_done: float, cycle_start: float) ->
     return settings.learning_rate * (floor + (1 - floor) * (1 + math.cos(math.pi * from_peak)) / 2)
 
 
-def sum_gradients(model: Model, ranks: Ranks) -> None:
+def sum_gradients(model: Model, processes: Processes) -> None:
     """Give every rank the gradient of the whole step.
 
     A parameter that no rank used keeps no gradient, so that AdamW skips it as it does in one process.
     """
     parameters = list(model.parameters())
-    users = ranks.sum(*(parameter.grad is not None for parameter in parameters))
+    users = processes.sum(*(parameter.grad is not None for parameter in parameters))
     small = []
     for parameter, used in zip(parameters, users, strict=True):
         if used:
@@ -62,7 +62,7 @@ def sum_gradients(model: Model, ranks: Ranks) -> None:
             gradient.copy_(total.view_as(gradient))
 
 
-def clip_gradients(model: Model, ranks: Ranks) -> None:
+def clip_gradients(model: Model, processes: Processes) -> None:
     """Clip the norm of the whole model's gradient, of which a rank may hold only a shard."""
     whole: list[Tensor] = []
     sharded: list[Tensor] = []
@@ -71,7 +71,7 @@ def clip_gradients(model: Model, ranks: Ranks) -> None:
             (sharded if name in model.sharded_parameters else whole).append(parameter.grad)
     square = float(torch.nn.utils.get_total_norm(whole)) ** 2
     if model.sharded_parameters:
-        square += ranks.sum(float(torch.nn.utils.get_total_norm(sharded)) ** 2)[0]
+        square += processes.sum(float(torch.nn.utils.get_total_norm(sharded)) ** 2)[0]
     if math.sqrt(square) > model.settings.clip:
         for gradient in whole + sharded:
             gradient.mul_(model.settings.clip / math.sqrt(square))

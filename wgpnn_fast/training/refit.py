@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wgpnn_fast.data.events import Events, Split
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import read_run_events

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from wgpnn_fast.data.events import Events
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.building import choose_model, model_name
 from wgpnn_fast.runs.manifest import Manifest

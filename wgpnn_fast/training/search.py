@@ -13,15 +13,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import Diverged, InputError, RunError, Unfinished
+from wgpnn_fast.events.events import Events
 from wgpnn_fast.runs.disk import locked, replace_text, writing
-from wgpnn_fast.runs.errors import Diverged, RunError, Unfinished
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.stored_events import fingerprint
 from wgpnn_fast.training.memory import TooLarge
+from wgpnn_fast.training.processes import launched_ranks
 from wgpnn_fast.training.proposals import Trial, propose, require_optuna
-from wgpnn_fast.training.ranks import launched_ranks
 from wgpnn_fast.training.resolve import PLACEMENT, resolve_settings
 from wgpnn_fast.training.stopping import StopRequest
 from wgpnn_fast.training.train import Job

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Batch
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Batch
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.training.batches import Batches, Epoch, share_of
 from wgpnn_fast.training.optimizer import clip_gradients, make_optimizer, sum_gradients
-from wgpnn_fast.training.ranks import Ranks
+from wgpnn_fast.training.processes import Processes
 
 
 class Gathered(NamedTuple):
@@ -27,12 +27,12 @@ class Gathered(NamedTuple):
 class Stepper:
     """A model with its optimiser and its batches. It knows nothing of the run folder."""
 
-    def __init__(self, model: Model, history: History, ranks: Ranks) -> None:
-        self.model, self.history, self.ranks = model, history, ranks
+    def __init__(self, model: Model, history: History, processes: Processes) -> None:
+        self.model, self.history, self.processes = model, history, processes
         self.batches = Batches(history.events, model.settings, model.batches_by_time)
         self.optimizer = make_optimizer(model)
         # Ranks split either the objects or the rows of a batch.
-        self.splits_rows = ranks.count > 1 and not model.sharded_parameters
+        self.splits_rows = processes.count > 1 and not model.sharded_parameters
         self.seconds: dict[str, float] = {}
 
     def gathered(self, epoch: int, first_step: int = 0) -> Iterator[Gathered]:
@@ -61,15 +61,15 @@ class Stepper:
                 (loss / gathered.divisor).backward()
         if self.splits_rows:
             with self.timed("exchange"):
-                sum_gradients(model, self.ranks)
+                sum_gradients(model, self.processes)
         with self.timed("optimizer"):
             if model.settings.clip:
-                clip_gradients(model, self.ranks)
+                clip_gradients(model, self.processes)
             for group in self.optimizer.param_groups:
                 group["lr"] = learning_rate
             self.optimizer.step()
             self.optimizer.zero_grad()
-        return loss_sum if self.splits_rows or self.ranks.rank == 0 else 0.0
+        return loss_sum if self.splits_rows or self.processes.rank == 0 else 0.0
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
@@ -79,7 +79,7 @@ class Stepper:
 
     def _gather(self, plan: Epoch, step: int) -> Gathered:
         whole = plan[step]
-        batch = share_of(whole, self.ranks.rank, self.ranks.count) if self.splits_rows else whole
+        batch = share_of(whole, self.processes.rank, self.processes.count) if self.splits_rows else whole
         inputs = self.model.gather_batch(self.history, batch) if len(batch.queries) else None
         return Gathered(batch, inputs, self.batches.divisor(whole))
 

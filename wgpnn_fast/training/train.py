@@ -10,11 +10,18 @@ from typing import Any
 
 import torch
 
-from wgpnn_fast.data.events import Events
-from wgpnn_fast.data.history import History
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.machine import use_threads
 from wgpnn_fast.models.base import Model, Shape
-from wgpnn_fast.runs.building import build_model, check_device, choose_model, describe_shape, restore_shape
+from wgpnn_fast.runs.building import (
+    build_model,
+    check_device,
+    choose_model,
+    describe_shape,
+    restore_shape,
+    store_description,
+)
 from wgpnn_fast.runs.disk import locked
 from wgpnn_fast.runs.generations import check_target, commit, holds_run, last_generation
 from wgpnn_fast.runs.manifest import Manifest, StoredFile, read_manifest
@@ -23,11 +30,10 @@ from wgpnn_fast.runs.stored_events import fingerprint, load_events, store_events
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.loop import Loop
 from wgpnn_fast.training.memory import check_memory
-from wgpnn_fast.training.ranks import Ranks, joined_ranks
+from wgpnn_fast.training.processes import Processes, joined_processes
 from wgpnn_fast.training.resolve import resolve_settings, resumed, resumed_settings
 from wgpnn_fast.training.stepper import Stepper
 from wgpnn_fast.training.stopping import StopRequest
-from wgpnn_fast.training.threads import use_threads
 
 _NO_VALIDATION = (
     "The validation split is empty, so there is no early stopping, the last epoch's weights will forecast, "
@@ -69,11 +75,11 @@ class Job:
     copied_events: list[StoredFile] | None = None  # when a run is overwritten by training on its own events
 
     def train(self, events: Events | None, stop: StopRequest) -> None:
-        with joined_ranks() as ranks, ExitStack() as held:
-            loud = self.progress and ranks.rank == 0
-            ranks.first(lambda: check_target(self.run, resume=self.resume, overwrite=self.overwrite))
-            continues = self.resume and ranks.first(lambda: holds_run(self.run))
-            manifest, stepper = (self._continue if continues else self._begin)(events, ranks, held)
+        with joined_processes() as processes, ExitStack() as held:
+            loud = self.progress and processes.rank == 0
+            processes.first(lambda: check_target(self.run, resume=self.resume, overwrite=self.overwrite))
+            continues = self.resume and processes.first(lambda: holds_run(self.run))
+            manifest, stepper = (self._continue if continues else self._begin)(events, processes, held)
             if manifest.progress.finished:
                 if loud:
                     print(f"The run {self.run} is finished. Raise --epochs to go on.", file=sys.stderr)
@@ -82,18 +88,21 @@ class Job:
                 print(_NO_VALIDATION, file=sys.stderr)
             Loop(self.run, manifest, stepper, stop, loud).train()
 
-    def _begin(self, events: Events | None, ranks: Ranks, held: ExitStack) -> tuple[Manifest, Stepper]:
+    def _begin(
+        self, events: Events | None, processes: Processes, held: ExitStack
+    ) -> tuple[Manifest, Stepper]:
         """Nothing is written, or overwritten, until the settings have passed every check."""
         if events is None:
             raise InputError(f"There is no run in {self.run} to continue, so training needs data.")
         if not len(events.part("train")):
             raise InputError("The training split is empty. Move the start of the validation split later.")
         settings = resolve_settings(events, self.given, self.model_class)
-        shape = Shape.of(events)
+        shape = choose_model(settings.model, self.model_class).shape_for(events, settings)
         manifest = Manifest(0, settings, describe_shape(shape), fingerprint(events), files={})
-        if len(set(ranks.each(lambda: (manifest.source, replace(settings, threads=0, device="cpu"))))) > 1:
+        jobs = processes.each(lambda: (manifest.source, replace(settings, threads=0, device="cpu")))
+        if len(set(jobs)) > 1:
             raise InputError("The ranks were given different data or settings. Start all with one command.")
-        stepper = self._prepare(events, settings, shape, ranks, held)
+        stepper = self._prepare(events, settings, shape, processes, held)
 
         def commit_events() -> Manifest:
             self._lock(held)
@@ -102,14 +111,17 @@ class Job:
                 raise InputError(f"The run {self.run} was updated meanwhile. Repeat the command.")
             manifest.generation = last_generation(self.run) + 1 if holds_run(self.run) else 1
             manifest.files = store_events(self.run, manifest.generation, events)
+            manifest.files |= store_description(self.run, manifest.generation, shape)
             commit(self.run, manifest)
             return manifest
 
-        return ranks.first(commit_events), stepper
+        return processes.first(commit_events), stepper
 
-    def _continue(self, events: Events | None, ranks: Ranks, held: ExitStack) -> tuple[Manifest, Stepper]:
-        ranks.first(lambda: self._lock(held))
-        stored = ranks.each(lambda: read_manifest(self.run))[0]
+    def _continue(
+        self, events: Events | None, processes: Processes, held: ExitStack
+    ) -> tuple[Manifest, Stepper]:
+        processes.first(lambda: self._lock(held))
+        stored = processes.each(lambda: read_manifest(self.run))[0]
         settings = resumed_settings(stored, self.given)
         own = load_events(self.run, stored)
         # After an update, the run's first data still names it.
@@ -119,7 +131,8 @@ class Job:
                 "the split differ. Pass the same data and reading options, add events with `wgpnn update`, "
                 "or train into another --out."
             )
-        stepper = self._prepare(own, settings, restore_shape(stored.shape, own), ranks, held)
+        shape = restore_shape(self.run, stored, own, choose_model(settings.model, self.model_class))
+        stepper = self._prepare(own, settings, shape, processes, held)
         return resumed(stored, settings, len(stepper.batches)), stepper
 
     def _lock(self, held: ExitStack) -> None:
@@ -127,14 +140,15 @@ class Job:
         held.enter_context(kept_tidy(self.run))
 
     def _prepare(
-        self, events: Events, settings: Settings, shape: Shape, ranks: Ranks, held: ExitStack
+        self, events: Events, settings: Settings, shape: Shape, processes: Processes, held: ExitStack
     ) -> Stepper:
         chosen = choose_model(settings.model, self.model_class)
-        on_machine, sharing_cpus = ranks.neighbours()
-        ranks.each(lambda: check_device(settings.device))
-        ranks.each(lambda: check_memory(events, settings, chosen, on_machine))
+        on_machine, sharing_cpus = processes.neighbours()
+        processes.each(lambda: check_device(settings.device))
+        processes.each(lambda: check_memory(events, settings, chosen, on_machine))
         held.enter_context(_reproducible(settings, sharing_cpus))
-        return Stepper(build_model(chosen, settings, shape), History(events), ranks)
+        model = build_model(chosen, settings, shape)
+        return Stepper(model, model.history_of(events), processes)
 
 
 @contextmanager

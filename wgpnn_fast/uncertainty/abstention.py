@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Floats
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.arrays import Floats
 
 THRESHOLDS = np.arange(100) / 100
 # An error rate over fewer facts is too noisy to show.
@@ -36,15 +35,3 @@ class RiskCurve:
         """Share answered and error rate at the next measured threshold, or None if too few facts reach it."""
         index = bisect_left(self.thresholds, threshold)
         return (self.answered[index], self.risk[index]) if index < len(self.thresholds) else None
-
-    def threshold_for(self, max_risk: float) -> float:
-        """The lowest threshold whose error rate is at most `max_risk`."""
-        if not self.thresholds:
-            raise InputError("There were too few validation events to measure an error rate.")
-        for threshold, risk in zip(self.thresholds, self.risk, strict=True):
-            if risk <= max_risk:
-                return threshold
-        raise InputError(
-            f"No threshold kept the error rate at or below {max_risk} on validation data. "
-            f"The lowest rate was {min(self.risk):.3f}."
-        )

@@ -1,7 +1,7 @@
 """The variance of an object's logit: the GP's own, scaled until it explains the pair's next events.
 
     variance = amplitude · (σ² + floor)^κ · (1 + horizon)^λ
-    amplitude = 0.8 · v + 0.15 · √v · exp(network(evidence)),   v = 1 / (hits + ½) + 1 / (misses + ½)
+    amplitude = 0.8 · v + 0.15 · √v · exp(network(inputs)),   v = 1 / (hits + ½) + 1 / (misses + ½)
 
 v is the variance of log-odds counted from the pair's own past. Eight draws can hardly tell a small variance
 from none, so without that first term the fit often made bands too narrow. The network adds drift and the
@@ -15,10 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.uncertainty.features import TOTAL, count_features
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, VARIANCE_GRID, tabulate_log_loss
 from wgpnn_fast.uncertainty.network import Network, fit_network
 
@@ -34,7 +33,7 @@ UNFITTED_VARIANCE = 2.5
 DECAY = 10.0
 
 
-class Evidence(NamedTuple):
+class BandInputs(NamedTuple):
     """What the variance of n (query, object) pairs depends on."""
 
     features: Floats  # [n, F]
@@ -42,17 +41,19 @@ class Evidence(NamedTuple):
     growth: Floats  # [n, 2]: log(σ² + floor) and log(1 + horizon)
 
 
-def gather_evidence(
+def gather_band_inputs(
     history: History, queries: Queries, rows: Ints, objects: Ints, probability: Floats, gp_variance: Floats
-) -> Evidence:
+) -> BandInputs:
     pair = history.pair_counts(queries[rows])
     triple = history.triple_counts(queries, rows, objects)
     link = history.link_counts(queries, rows, objects)
     share = np.clip(probability, 1e-6, 1 - 1e-6)
-    features = np.column_stack((*map(count_features, (pair, triple, link)), np.log(share / (1 - share))))
-    hits, misses = triple[:, TOTAL], pair[:, TOTAL] - triple[:, TOTAL]
+    features = np.column_stack(
+        (*(counts.features() for counts in (pair, triple, link)), np.log(share / (1 - share)))
+    )
+    hits, misses = triple.total, pair.total - triple.total
     growth = np.column_stack((np.log((gp_variance / GP_FLOOR + 1) / 2), np.log1p(queries.horizon[rows])))
-    return Evidence(features.astype(np.float32), 1 / (hits + 0.5) + 1 / (misses + 0.5), growth)
+    return BandInputs(features.astype(np.float32), 1 / (hits + 0.5) + 1 / (misses + 0.5), growth)
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Amplitude:
     network: Network
     powers: Tensor  # κ and λ, before they are squeezed into their ranges
 
-    def variance(self, evidence: Evidence) -> Floats:
-        return _variance(self.network(evidence.features), self.powers, evidence).numpy()
+    def variance(self, inputs: BandInputs) -> Floats:
+        return _variance(self.network(inputs.features), self.powers, inputs).numpy()
 
     def to_dict(self) -> dict[str, Any]:
         return {"network": self.network.to_dict(), "powers": self.powers.tolist()}
@@ -71,13 +72,13 @@ class Amplitude:
         return cls(Network.from_dict(stored["network"]), torch.tensor(stored["powers"], dtype=torch.float32))
 
 
-def unfitted_variance(evidence: Evidence) -> Floats:
+def unfitted_variance(inputs: BandInputs) -> Floats:
     """A variance that errs on the wide side."""
-    variance = (UNFITTED_VARIANCE + 2 * evidence.counting_variance) * np.exp(0.2 * evidence.growth[:, 1])
+    variance = (UNFITTED_VARIANCE + 2 * inputs.counting_variance) * np.exp(0.2 * inputs.growth[:, 1])
     return _capped(variance)
 
 
-def fit_amplitude(evidence: Evidence, probability: Floats, hits: Ints, draws: Ints) -> Amplitude:
+def fit_amplitude(inputs: BandInputs, probability: Floats, hits: Ints, draws: Ints) -> Amplitude:
     """Maximum likelihood of the hits, whose likelihood is tabulated once and then interpolated."""
     table = torch.from_numpy(tabulate_log_loss(probability, hits, draws))
     # A slice is drawn again for each of the queries before it; the weights count it about once.
@@ -86,19 +87,19 @@ def fit_amplitude(evidence: Evidence, probability: Floats, hits: Ints, draws: In
     last = len(VARIANCE_GRID) - 1
 
     def loss(output: Tensor) -> Tensor:
-        steps = (_variance(output, powers, evidence) / VARIANCE_GRID[0]).log()
+        steps = (_variance(output, powers, inputs) / VARIANCE_GRID[0]).log()
         position = (steps / np.log(VARIANCE_GRID[1] / VARIANCE_GRID[0])).clamp(0, last)
         cell = position.detach().long().clamp(max=last - 1)[:, None]
         below, above = table.gather(1, cell)[:, 0], table.gather(1, cell + 1)[:, 0]
         return weights @ torch.lerp(below, above, position - cell[:, 0])
 
-    return Amplitude(fit_network(evidence.features, loss, float(weights.sum()), DECAY, [powers]), powers)
+    return Amplitude(fit_network(inputs.features, loss, float(weights.sum()), DECAY, [powers]), powers)
 
 
-def _variance(output: Tensor, powers: Tensor, evidence: Evidence) -> Tensor:
+def _variance(output: Tensor, powers: Tensor, inputs: BandInputs) -> Tensor:
     least, most = (torch.tensor(bounds, dtype=torch.float64) for bounds in (LEAST_POWERS, MOST_POWERS))
-    growth = torch.from_numpy(evidence.growth) @ torch.lerp(least, most, powers.double().sigmoid())
-    counting = torch.from_numpy(evidence.counting_variance)
+    growth = torch.from_numpy(inputs.growth) @ torch.lerp(least, most, powers.double().sigmoid())
+    counting = torch.from_numpy(inputs.counting_variance)
     amplitude = COUNTING_SHARE * counting + EXCESS_SHARE * counting.sqrt() * output.clamp(max=30).exp()
     return _capped(amplitude * growth.exp())
 

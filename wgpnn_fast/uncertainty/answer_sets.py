@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Floats
+from wgpnn_fast.arrays import Floats
 from wgpnn_fast.errors import InputError
 
 SET_ASSUMPTION = (

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from wgpnn_fast.data.arrays import Floats
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
+from wgpnn_fast.arrays import Floats
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.uncertainty.abstention import RiskCurve
-from wgpnn_fast.uncertainty.amplitude import Amplitude, fit_amplitude, gather_evidence
+from wgpnn_fast.uncertainty.amplitude import Amplitude, fit_amplitude, gather_band_inputs
 from wgpnn_fast.uncertainty.answer_sets import Quantiles, fit_quantiles
 from wgpnn_fast.uncertainty.network import Network
 from wgpnn_fast.uncertainty.next_events import count_hits
@@ -140,5 +140,5 @@ def _fit_amplitude(history: History, observed: Observations, leader_probability:
     repeats = np.random.default_rng(0).permutation(repeats)[:MOST_REPEATS]
     leaders, probability = observed.digest.leaders[repeats], leader_probability[repeats].ravel()
     rows, gp_variance = np.repeat(repeats, leaders.shape[1]), observed.leader_variance[repeats].ravel()
-    evidence = gather_evidence(history, observed.queries, rows, leaders.ravel(), probability, gp_variance)
-    return fit_amplitude(evidence, probability, *count_hits(observed.drawn[repeats], leaders))
+    inputs = gather_band_inputs(history, observed.queries, rows, leaders.ravel(), probability, gp_variance)
+    return fit_amplitude(inputs, probability, *count_hits(observed.drawn[repeats], leaders))

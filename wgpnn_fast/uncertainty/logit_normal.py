@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.arrays import Floats, Ints
 
 BAND_COVERAGE = 0.9
 # Past (2 · 1.645)² = 10.8, a small probability would lie above its own band.

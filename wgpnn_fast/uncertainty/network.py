@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgpnn_fast.data.arrays import Floats
+from wgpnn_fast.arrays import Floats
 
 WIDTH = 16
 ITERATIONS = 80

@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.data.timeline import Timeline, events_before, find_series, lower_bound
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.history.timeline import Timeline, events_before, find_series, lower_bound
 
 MOST_SLICES = 8
 

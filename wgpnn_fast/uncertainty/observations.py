@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgpnn_fast.data.arrays import Floats, Ints, rows_of
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries, Targets
+from wgpnn_fast.arrays import Floats, Ints, rows_of
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, Targets
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.uncertainty.next_events import draw_next_objects
 from wgpnn_fast.uncertainty.sampling import sample_validation

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.uncertainty.amplitude import Amplitude, gather_evidence, unfitted_variance
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.uncertainty.amplitude import Amplitude, gather_band_inputs, unfitted_variance
 from wgpnn_fast.uncertainty.answer_sets import Quantiles, surprise_limits
-from wgpnn_fast.uncertainty.features import TOTAL
 from wgpnn_fast.uncertainty.logit_normal import band
 from wgpnn_fast.uncertainty.scores import check_scores
 
@@ -55,17 +54,15 @@ class Outlook:
         probability, variance = self.probability_and_variance(rows, objects)
         low, high = band(probability, variance)
         # A normal logit never gives a share of 0, which may well be the truth for an answer never yet seen.
-        low[self.history.triple_counts(self.queries, rows, objects)[:, TOTAL] == 0] = 0
+        low[self.history.triple_counts(self.queries, rows, objects).total == 0] = 0
         return Bands(probability, variance, low, high)
 
     def probability_and_variance(self, rows: Ints, objects: Ints) -> tuple[Floats, Floats]:
         probability = np.exp(self.log_probability[rows, objects], dtype=np.float64)
         gp_variance = self.gp_variance[rows, objects]
         check_scores(gp_variance[:, None])
-        evidence = gather_evidence(self.history, self.queries, rows, objects, probability, gp_variance)
-        return probability, self.amplitude.variance(evidence) if self.amplitude else unfitted_variance(
-            evidence
-        )
+        inputs = gather_band_inputs(self.history, self.queries, rows, objects, probability, gp_variance)
+        return probability, self.amplitude.variance(inputs) if self.amplitude else unfitted_variance(inputs)
 
     def answer_set(self, row: int, coverage: float) -> Ints:
         """The objects of one query's conformal set, best first."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries, Targets, ask_both_ways
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
 
 # However many entities there are, a sample may hold this many queries.
 FEWEST_QUERIES = 1000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from wgpnn_fast.data.arrays import Floats, Ints
+from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
 
 LEADERS = 5

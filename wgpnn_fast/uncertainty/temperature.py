@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgpnn_fast.data.arrays import Floats, Ints
-from wgpnn_fast.data.history import History
-from wgpnn_fast.data.queries import Queries
-from wgpnn_fast.uncertainty.features import count_features
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.uncertainty.network import Network, fit_network
 from wgpnn_fast.uncertainty.scores import LEADERS, Digest
 
@@ -24,7 +23,7 @@ def query_features(history: History, queries: Queries, digest: Digest) -> Floats
     Each is continuous in the scores, so a forecast does not jump on the day that two objects change places.
     """
     rows = np.repeat(np.arange(len(queries)), digest.leaders.shape[1])
-    counts = count_features(history.triple_counts(queries, rows, digest.leaders.ravel()))
+    counts = history.triple_counts(queries, rows, digest.leaders.ravel()).features()
     shares = np.exp(-2 * np.minimum(digest.leader_gaps, 20))
     shares -= shares[:, -1:]
     shares /= shares.sum(axis=1, keepdims=True) + 0.01
@@ -35,7 +34,7 @@ def query_features(history: History, queries: Queries, digest: Digest) -> Floats
             np.log1p(queries.horizon),
             np.arcsinh(odds),
             np.log1p(gaps[:, 1:]),
-            count_features(history.pair_counts(queries)),
+            history.pair_counts(queries).features(),
             np.einsum("bk,bkf->bf", shares, counts.reshape(*shares.shape, -1)),
         )
     ).astype(np.float32)

@@ -1,0 +1,32 @@
+"""Array types, tiles, and helpers for ragged rows: row i is `values[offsets[i] : offsets[i + 1]]`."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    """Offsets [rows + 1] of rows with these lengths."""
+    return np.concatenate(([0], np.cumsum(lengths))).astype(np.int64)
+
+
+def rows_of(offsets: Ints) -> Ints:
+    """The row of every value."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start, ..., start + length - 1`, joined."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def row_tiles(rows: int, row_size: int, tile_size: int) -> list[slice]:
+    """The fewest near-equal tiles that each hold at most `tile_size`, or one row. The last is the largest."""
+    most_rows = max(1, tile_size // max(1, row_size))
+    count = max(1, -(-rows // most_rows))
+    return [slice(*bounds) for bounds in pairwise(rows * tile // count for tile in range(count + 1))]

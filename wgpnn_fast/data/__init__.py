@@ -1,1 +1,0 @@
-"""Events, the readers that make them and the indexes over them. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Events, their names, their time axis and their split."""

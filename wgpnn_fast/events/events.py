@@ -1,0 +1,157 @@
+"""A temporal knowledge graph: numbered facts, their names, their time axis and their split."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgpnn_fast.arrays import Ints
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.provenance import ReadOptions, Report
+from wgpnn_fast.events.splits import PARTS, Split
+from wgpnn_fast.events.time_axis import TimeAxis
+
+__all__ = ["Events", "Split", "distinct_facts"]
+
+_SORT_ORDER = (3, 0, 1, 2)
+LIMITS = {"events": 50_000_000, "entities": 5_000_000, "relations": 50_000, "time steps": 10_000_000}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events:
+    """What `read_events` returns. The validation and test parts may be empty."""
+
+    facts: Ints  # [n, 4]: subject, relation, object, step; distinct, sorted by step and then by the rest
+    entities: tuple[str, ...]
+    relations: tuple[str, ...]
+    axis: TimeAxis
+    split: Split
+    reading: ReadOptions = field(default_factory=ReadOptions)  # as settled, for reading later files
+    report: Report = field(default_factory=Report)
+
+    @classmethod
+    def from_facts(
+        cls,
+        facts: ArrayLike,
+        entities: Sequence[str] | None = None,
+        relations: Sequence[str] | None = None,
+        axis: TimeAxis | None = None,
+        split: Split | None = None,
+    ) -> Self:
+        """From rows of ids and steps in any order. By default names are the ids and the split is 80/10/10."""
+        rows = np.asarray(facts)
+        if rows.ndim != 2 or rows.shape[1] != 4 or not len(rows) or rows.dtype.kind not in "iu":
+            raise InputError(
+                "facts must be one or more rows of four integers: subject, relation, object, step."
+            )
+        entities = _names("entities", entities, rows[:, 0:3:2])
+        relations = _names("relations", relations, rows[:, 1])
+        check_limit("time steps", int(rows[:, 3].max()) - int(rows[:, 3].min()) + 1, "Use longer steps.")
+        distinct = distinct_facts(rows.astype(np.int64, copy=False))
+        report = Report(rows=len(rows), duplicates=len(rows) - len(distinct))
+        split = split or Split.by_share(distinct[:, 3])
+        return cls(distinct, entities, relations, axis or TimeAxis(), split, report=report)
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self):,} events, {len(self.entities):,} entities, {len(self.relations):,} relations"
+        return f"Events({counts}, {self.first} to {self.last}, step {self.axis.unit})"
+
+    @property
+    def first(self) -> str | int | float:
+        """The first event's time: ISO text where the data has dates."""
+        return self.axis.label(int(self.facts[0, 3])) if self.report.first is None else self.report.first
+
+    @property
+    def last(self) -> str | int | float:
+        return self.axis.label(int(self.facts[-1, 3])) if self.report.last is None else self.report.last
+
+    def part(self, name: str) -> Ints:
+        """The facts of "train", "valid" or "test"."""
+        start, stop = np.searchsorted(self.facts[:, 3], self.split.bounds(name))
+        return self.facts[start:stop]
+
+    def summary(self) -> dict[str, Any]:
+        """Counts, times, split and how the data was read, as JSON values."""
+        split = {}
+        for name in PARTS:
+            steps = self.part(name)[:, 3]
+            first, last = (self.axis.label(int(steps[end])) if len(steps) else None for end in (0, -1))
+            split[name] = {"events": len(steps), "first": first, "last": last}
+        return asdict(self.report) | {
+            "events": len(self),
+            "entities": len(self.entities),
+            "relations": len(self.relations),
+            "first": self.first,
+            "last": self.last,
+            "time_unit": self.axis.unit,
+            "steps": int(self.facts[-1, 3] - self.facts[0, 3]) + 1,
+            "split": split,
+            "reading": self.reading.given(),
+        }
+
+    def describe(self) -> dict[str, Any]:
+        """All but the facts, as JSON values."""
+        return {
+            "entities": list(self.entities),
+            "relations": list(self.relations),
+            "axis": asdict(self.axis),
+            "split": {name: int(step) for name, step in asdict(self.split).items()},
+            "reading": self.reading.given(),
+            "report": asdict(self.report),
+        }
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any], facts: Ints) -> Self:
+        """The inverse of `describe`."""
+        return cls(
+            facts,
+            tuple(description["entities"]),
+            tuple(description["relations"]),
+            TimeAxis(**description["axis"]),
+            Split(**description["split"]),
+            ReadOptions(**description["reading"]),
+            Report(**description["report"]),
+        )
+
+
+def _names(kind: str, names: Sequence[str] | None, ids: Ints) -> tuple[str, ...]:
+    count = int(ids.max()) + 1
+    check_limit(kind, count, "Ids must count up from 0.")
+    if ids.min() < 0 or (names is not None and count > len(names)):
+        raise InputError(f"The ids of {kind} run from {ids.min()} to {count - 1}, and some have no name.")
+    return tuple(map(str, range(count)) if names is None else names)
+
+
+def distinct_facts(facts: Ints) -> Ints:
+    """Facts without repeats, sorted by step, subject, relation and object."""
+    if not len(facts):
+        return facts
+    low = facts.min(axis=0)
+    sizes = (facts.max(axis=0) - low + 1).tolist()
+    if math.prod(sizes) >= 2**63:
+        facts = facts[np.lexsort([facts[:, column] for column in reversed(_SORT_ORDER)])]
+        return facts[np.append(True, (facts[1:] != facts[:-1]).any(axis=1))]
+    # One key a fact sorts many times faster than four columns do.
+    keys = np.zeros(len(facts), np.int64)
+    for column in _SORT_ORDER:
+        keys *= sizes[column]
+        keys += facts[:, column] - low[column]
+    keys.sort()
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    distinct = np.empty((len(keys), 4), np.int64)
+    for column in reversed(_SORT_ORDER):
+        np.divmod(keys, sizes[column], out=(keys, distinct[:, column]))
+    distinct += low
+    return distinct
+
+
+def check_limit(kind: str, count: float, advice: str) -> None:
+    """Refuses more of a kind than its limit. Call it before the memory is taken."""
+    if count > LIMITS[kind]:
+        raise InputError(f"The data has {count:,.0f} {kind}, and the limit is {LIMITS[kind]:,}. {advice}")

@@ -1,0 +1,1 @@
+"""The Numba index: what was known at a cut-off."""

@@ -1,0 +1,140 @@
+"""The index over all events, in both directions, that answers questions as of any cut-off."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.history.timeline import HalfLives, SmallInts, Timeline, build_timeline, count_all, find_all
+from wgpnn_fast.history.windows import Windows, extract_windows
+
+
+class Counts(NamedTuple):
+    """The events of n series before their cut-offs."""
+
+    decayed: Floats  # [n, DECAYS] each event weighs 2^(−age / half-life), fastest first
+    total: Floats  # [n]
+    age: Floats  # [n] of the last one; infinite if there is none
+
+    def features(self) -> Floats:
+        """For a network: logs of the counts, and a recency that is 1 for the last step and 0 for never."""
+        return np.column_stack((np.log1p(self.decayed), np.log1p(self.total), self.age**-0.5))
+
+
+class History:
+    """Every fact and its inverse (o, p + R, s), in timelines that are built when first used."""
+
+    def __init__(self, events: Events, half_lives: HalfLives | None = None) -> None:
+        self.events, self.half_lives = events, half_lives or HalfLives()
+        self.entity_count = len(events.entities)
+        self.relation_count = len(events.relations)
+
+    def directed(self) -> tuple[SmallInts, SmallInts, SmallInts, SmallInts]:
+        """Subjects, relations, objects and steps, each fact followed by its inverse."""
+        facts = self.events.facts
+        columns = np.empty((4, len(facts), 2), np.int32)
+        for column, inverse_column in enumerate((2, 1, 0, 3)):
+            columns[column, :, 0], columns[column, :, 1] = facts[:, column], facts[:, inverse_column]
+        columns[1, :, 1] += self.relation_count
+        subjects, relations, objects, steps = columns.reshape(4, -1)
+        return subjects, relations, objects, steps
+
+    @cached_property
+    def pairs(self) -> Timeline:
+        """(subject, relation) → objects."""
+        subjects, relations, objects, steps = self.directed()
+        return build_timeline(subjects, relations, steps, objects, self.entity_count, self.half_lives)[0]
+
+    @cached_property
+    def subjects(self) -> Timeline:
+        """(subject, 0) → objects."""
+        subjects, _, objects, steps = self.directed()
+        return build_timeline(
+            subjects, np.zeros_like(subjects), steps, objects, self.entity_count, self.half_lives
+        )[0]
+
+    @cached_property
+    def relations(self) -> Timeline:
+        """(relation, 0) → objects, without counts."""
+        _, relations, objects, steps = self.directed()
+        keys = np.zeros_like(relations)
+        return build_timeline(relations, keys, steps, objects, 2 * self.relation_count, None)[0]
+
+    @property
+    def links(self) -> Timeline:
+        """(subject, object) → relations."""
+        return self._links_and_triples[0]
+
+    @property
+    def triples(self) -> Timeline:
+        """(series in `links`, relation) → objects."""
+        return self._links_and_triples[1]
+
+    @cached_property
+    def _links_and_triples(self) -> tuple[Timeline, Timeline]:
+        subjects, relations, objects, steps = self.directed()
+        links, series = build_timeline(
+            subjects, objects, steps, relations, self.entity_count, self.half_lives
+        )
+        return links, build_timeline(series, relations, steps, objects, len(links.keys), self.half_lives)[0]
+
+    def windows(self, queries: Queries, length: int, most_objects: int = 2**31) -> Windows:
+        """Each query's last `length` slices."""
+        self.check(queries)
+        keys = queries.subject, queries.relation, queries.cutoff
+        return Windows(*extract_windows(self.pairs, *keys, length, most_objects))
+
+    def pair_events(self, subject: int, relation: int, cutoff: int) -> tuple[SmallInts, SmallInts]:
+        """Steps and objects of (subject, relation, ·) before the cut-off, oldest first."""
+        return self._events(self.pairs, subject, relation, cutoff)
+
+    def link_events(self, subject: int, object: int, cutoff: int) -> tuple[SmallInts, SmallInts]:
+        """Steps and relations of (subject, ·, object) before the cut-off, oldest first."""
+        return self._events(self.links, subject, object, cutoff)
+
+    def entity_counts(self, entities: Ints, cutoff: int) -> Counts:
+        """Counts of the events that each entity takes part in."""
+        _check_ids("entity", entities, self.entity_count)
+        series = find_all(self.subjects, entities, np.zeros_like(entities))
+        return Counts(*count_all(self.subjects, series, np.full_like(entities, cutoff)))
+
+    def pair_counts(self, queries: Queries) -> Counts:
+        """Counts of each query's (s, p, ·)."""
+        self.check(queries)
+        return Counts(
+            *count_all(self.pairs, find_all(self.pairs, queries.subject, queries.relation), queries.cutoff)
+        )
+
+    def link_counts(self, queries: Queries, rows: Ints, objects: Ints) -> Counts:
+        """Counts of (s, ·, o) for each query `rows[i]` and object `objects[i]`."""
+        return Counts(*count_all(self.links, self._link_series(queries, rows, objects), queries.cutoff[rows]))
+
+    def triple_counts(self, queries: Queries, rows: Ints, objects: Ints) -> Counts:
+        """Counts of (s, p, o) for each query `rows[i]` and object `objects[i]`."""
+        series = find_all(self.triples, self._link_series(queries, rows, objects), queries.relation[rows])
+        return Counts(*count_all(self.triples, series, queries.cutoff[rows]))
+
+    def check(self, queries: Queries) -> None:
+        """Refuse ids that are out of range, since Numba does not check bounds."""
+        _check_ids("subject", queries.subject, self.entity_count)
+        _check_ids("relation", queries.relation, 2 * self.relation_count)
+
+    def _link_series(self, queries: Queries, rows: Ints, objects: Ints) -> Ints:
+        self.check(queries)
+        return find_all(self.links, queries.subject[rows], objects)
+
+    def _events(self, timeline: Timeline, subject: int, key: int, cutoff: int) -> tuple[SmallInts, SmallInts]:
+        subjects = np.array([subject], np.int64)
+        _check_ids("subject", subjects, self.entity_count)
+        series = find_all(timeline, subjects, np.array([key], np.int64))[0]
+        start, stop = timeline.starts[series : series + 2] if series >= 0 else (0, 0)
+        stop = start + np.searchsorted(timeline.steps[start:stop], cutoff)
+        return timeline.steps[start:stop], timeline.values[start:stop]
+
+
+def _check_ids(name: str, ids: Ints, count: int) -> None:
+    if len(ids) and not 0 <= ids.min() <= ids.max() < count:
+        raise IndexError(f"{name} ids must be from 0 to {count - 1}, not {ids.min()} to {ids.max()}.")

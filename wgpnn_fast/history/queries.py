@@ -1,0 +1,72 @@
+"""Queries (subject, relation, ?, time), their true answers, and batches of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges
+
+
+@dataclass(frozen=True)
+class Queries:
+    """B object queries. A subject query (?, p, o) is the object query (o, p + R, ?)."""
+
+    subject: Ints
+    relation: Ints  # below 2R
+    time: Floats  # in steps, float64; may lie between steps
+    cutoff: Ints  # the history is every fact whose step is below it; cutoff <= time
+
+    def __len__(self) -> int:
+        return len(self.subject)
+
+    def __getitem__(self, rows: slice | Ints) -> "Queries":
+        return Queries(self.subject[rows], self.relation[rows], self.time[rows], self.cutoff[rows])
+
+    @property
+    def horizon(self) -> Floats:
+        """Steps from the cut-off to the query: 0 in single-step forecasting."""
+        return self.time - self.cutoff
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The true objects of B queries, as ragged rows."""
+
+    offsets: Ints  # [B + 1]
+    objects: Ints  # [facts]
+
+    def __getitem__(self, rows: slice | Ints) -> "Targets":
+        starts = self.offsets[:-1][rows]
+        lengths = self.offsets[1:][rows] - starts
+        return Targets(offsets_of(lengths), self.objects[ranges(starts, lengths)])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One rank's share of a training step. In a single process that is the whole step."""
+
+    queries: Queries
+    targets: Targets
+    seed: int  # of the step's random choices; the same on every rank
+    rows: slice  # where `queries` lie among those of the whole step
+    size: int  # queries in the whole step
+    earliest_cutoff: int  # in the whole step
+
+
+def with_inverses(facts: Ints, relation_count: int) -> Ints:
+    """Facts [n, 4] followed by their inverses (o, p + R, s, t)."""
+    inverses = facts[:, [2, 1, 0, 3]]
+    inverses[:, 1] += relation_count
+    return np.concatenate((facts, inverses))
+
+
+def ask_both_ways(facts: Ints, relation_count: int) -> tuple[Queries, Targets]:
+    """The distinct single-step queries that facts answer, sorted by time, subject and relation."""
+    subject, relation, objects, step = with_inverses(facts, relation_count).T
+    pair = subject * (2 * relation_count) + relation
+    order = np.lexsort((objects, pair, step))
+    pair, step = pair[order], step[order]
+    starts = np.flatnonzero((np.diff(pair, prepend=-1) != 0) | (np.diff(step, prepend=step[:1]) != 0))
+    first = order[starts]
+    queries = Queries(subject[first], relation[first], step[starts].astype(np.float64), step[starts])
+    return queries, Targets(np.append(starts, len(order)), objects[order])

@@ -1,0 +1,68 @@
+"""The cores and the memory that this process may use, within the limits of Linux control groups (1 or 2)."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+MOUNT = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cpus() -> frozenset[int]:
+    """The CPUs that this process may run on, as `taskset`, `numactl` or a scheduler left them."""
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+def default_threads(sharing_ranks: int = 1) -> int:
+    """This process's share of the usable CPUs, within the container's quota and OMP_NUM_THREADS."""
+    threads = math.ceil(min(len(usable_cpus()), cpu_quota())) // sharing_ranks
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    # torchrun sets it to 1 when the user has not, which would leave a socket's other cores idle.
+    if asked.isdecimal() and not (asked == "1" and "TORCHELASTIC_RUN_ID" in os.environ):
+        threads = min(threads, int(asked))
+    return max(1, threads)
+
+
+def use_threads(threads: int, sharing_ranks: int = 1) -> int:
+    """Set the threads of torch and of the kernels; 0 takes the default. Returns the count."""
+    import torch
+
+    torch.set_num_threads(threads or default_threads(sharing_ranks))
+    return torch.get_num_threads()
+
+
+def memory_limit() -> int:
+    """Bytes of the machine, or of the container or job if that has fewer."""
+    return int(min(psutil.virtual_memory().total, memory_quota()))
+
+
+def memory_quota() -> float:
+    """Bytes; infinite without a limit."""
+    limits = (_numbers(group, "memory.max", "memory.limit_in_bytes") for group in _groups("memory"))
+    return min((numbers[0] for numbers in limits if numbers), default=math.inf)
+
+
+def cpu_quota() -> float:
+    """CPUs' worth of time; infinite without a limit."""
+    limits = (_numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for group in _groups("cpu"))
+    return min((numbers[0] / numbers[1] for numbers in limits if len(numbers) == 2), default=math.inf)
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """This process's group and those above it: Slurm limits the job, and runs a task two levels below."""
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            yield from (MOUNT / controllers / level for level in (own, *own.parents))
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
+    """The numbers in those of these files that exist. No limit is written as `max` or -1."""
+    texts = [(group / name).read_text() for name in names if (group / name).is_file()]
+    return [int(word) for word in " ".join(texts).split() if word.isdecimal()]

@@ -1,0 +1,1 @@
+"""The default model, from its description and its inputs to its network."""

@@ -1,0 +1,57 @@
+"""Entity vectors that need no training of their own, so that a new entity can be forecast at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, rows_of
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.timeline import COUNTS
+from wgpnn_fast.models.evidence.description import EvidenceDescription
+from wgpnn_fast.models.evidence.words import Words
+from wgpnn_fast.ops.ragged import weighted_bag
+
+
+class EntityInputs(NamedTuple):
+    """n entities as of one cut-off. Each is a ragged row of weighted vectors: its own, then its words'."""
+
+    offsets: Ints
+    vectors: Ints
+    weights: Floats
+    activity: Floats  # [n, COUNTS + 1]
+
+
+class Embeddings(nn.Module):
+    """e_o = n / (n + trust) · own vector + vectors of the words in o's name; and an MLP of o's activity."""
+
+    def __init__(self, entity_count: int, description: EvidenceDescription, dim: int, backend: str) -> None:
+        super().__init__()
+        self.entity_count, self.description, self.backend = entity_count, description, backend
+        word_count, size = len(description.vocabulary or ()), description.activity_size
+        self.vectors = nn.Parameter(torch.zeros(entity_count + word_count, dim))
+        nn.init.normal_(self.vectors[entity_count:], std=0.1)
+        self.activity = nn.Sequential(nn.Linear(COUNTS + 1, size), nn.ReLU(), nn.Linear(size, size))
+
+    def gather(self, history: History, words: Words, entities: Ints, cutoff: int) -> EntityInputs:
+        counts = history.entity_counts(entities, cutoff)
+        lengths = words.offsets[entities + 1] - words.offsets[entities]
+        offsets = offsets_of(lengths + 1)
+        own, trained, events = offsets[:-1], entities < self.entity_count, counts.total
+        vectors = np.empty(offsets[-1], np.int64)
+        vectors[own] = entities * trained
+        vectors[ranges(own + 1, lengths)] = (
+            self.entity_count + words.ids[ranges(words.offsets[entities], lengths)]
+        )
+        weights = (np.maximum(lengths, 1).astype(np.float32) ** -0.5)[rows_of(offsets)]
+        weights[own] = trained * events / (events + self.description.trust)
+        activity = np.column_stack(
+            (counts.decayed, counts.total, self.description.scales.recency / np.sqrt(counts.age))
+        )
+        return EntityInputs(offsets, vectors, weights, np.log1p(activity))
+
+    def forward(self, offsets: Tensor, vectors: Tensor, weights: Tensor, activity: Tensor) -> Tensor:
+        """[n, dim + activity_size] from the fields of `EntityInputs`."""
+        named = weighted_bag(self.vectors, offsets, vectors, weights, self.backend)
+        return torch.cat((named, self.activity(activity)), dim=1)

@@ -1,0 +1,163 @@
+"""Adds newer events to a run's, on its time axis and with its ids."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wgpnn_fast.arrays import Ints
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events, check_limit, distinct_facts
+from wgpnn_fast.events.provenance import ReadOptions, Report
+from wgpnn_fast.events.time_axis import TimeAxis
+from wgpnn_fast.reading.folder import holds_ids, part_files
+from wgpnn_fast.reading.numbering import renumber
+from wgpnn_fast.reading.read import find_folder, listed, read_events
+from wgpnn_fast.reading.rows import read_rows
+from wgpnn_fast.reading.steps import place_rows
+
+Names = Sequence[str] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an update does. Facts have the ids of the merged events."""
+
+    events: Events  # merged: the same axis and split, and names only appended
+    added: Ints
+    removed: Ints
+    new_entities: tuple[str, ...]
+    new_relations: tuple[str, ...]
+    report: Report  # of reading the additions
+
+
+def read_additions(events: Events, source: Any, replace_from: Any = None, **overrides: Any) -> Change:
+    """Merges a source of `read_events`, or its result. Tables are read as the run's own data was.
+
+    With `replace_from`, the run's events from that time on are dropped unless the source has them too.
+    """
+    options = ReadOptions.from_mapping(overrides)
+    _check_fixed(events, options)
+    kept = len(events) if replace_from is None else _count_before(events, replace_from)
+    placed, entities, relations, report = _read(events, listed(source), options)
+    new_entities = renumber(placed, "entities", entities, events.entities, report)
+    new_relations = renumber(placed, "relations", relations, events.relations, report)
+    incoming = distinct_facts(placed)
+    report.duplicates += len(placed) - len(incoming)
+
+    added, removed = _without(incoming, events.facts), _without(events.facts[kept:], incoming)
+    merged = events
+    if len(added) or len(removed):
+        facts = distinct_facts(np.concatenate((events.facts[:kept], incoming)))
+        if not len(facts):
+            raise InputError(f"Replacing from {replace_from} would leave the run without events.")
+        check_limit("events", len(facts), "Train a new run without the oldest.")
+        check_limit("time steps", facts[-1, 3] - facts[0, 3] + 1, "Check the times of the new events.")
+        merged = replace(
+            events,
+            facts=facts,
+            entities=events.entities + new_entities,
+            relations=events.relations + new_relations,
+            report=replace(events.report, first=None, last=None, rounded=True),
+        )
+        if len(events.part("train")) and not len(merged.part("train")):
+            raise InputError(
+                f"Replacing from {replace_from} would remove the whole training split. "
+                "Check that time, or train a new run."
+            )
+        _warn_of_far_events(events, added, report)
+    return Change(merged, added, removed, new_entities, new_relations, report)
+
+
+def _warn_of_far_events(events: Events, added: Ints, report: Report) -> None:
+    """A mistyped year would become the present of every later forecast."""
+    first, last = int(events.facts[0, 3]), int(events.facts[-1, 3])
+    reach = last - first + 1
+    if len(far := added[(added[:, 3] > last + reach) | (added[:, 3] < first - reach), 3]):
+        report.warn(
+            f"Check the times of {len(far):,} of the new events, such as {events.axis.label(int(far[-1]))}: "
+            "they lie further from the run's events than its whole history is long."
+        )
+
+
+def _check_fixed(events: Events, options: ReadOptions) -> None:
+    axis = events.axis
+    if options.time_unit and TimeAxis.starting(0, options.time_unit, dated=axis.dated).unit != axis.unit:
+        raise InputError(f"The run's step is fixed at {axis.unit}. Train a new run for another --time-unit.")
+    if options.valid_from or options.test_from or options.split_column not in (None, "none"):
+        raise InputError("An update keeps the run's split. Train a new run for another.")
+    if options.date_format and (options.date_format != "number") != axis.dated:
+        raise InputError(
+            f"The run's times are {_kind(axis)}, so --date-format {options.date_format} cannot apply."
+        )
+
+
+def _kind(axis: TimeAxis) -> str:
+    return "dates" if axis.dated else "plain numbers"
+
+
+def _count_before(events: Events, time: Any) -> int:
+    axis = events.axis
+    step = axis.step_of(time)
+    if axis.steps_of(axis.value_of(time) - axis.tick) == step:
+        raise InputError(
+            f"--replace-from {time} lies inside a step ({axis.unit}), whose earlier events would be lost. "
+            f"Replace from {axis.label(step)} or from {axis.label(step + 1)}."
+        )
+    return int(np.searchsorted(events.facts[:, 3], step))
+
+
+def _read(events: Events, sources: list[Any], options: ReadOptions) -> tuple[Ints, Names, Names, Report]:
+    """Facts in the run's steps, and the names of their ids."""
+    if len(sources) == 1 and isinstance(sources[0], Events):
+        return _moved(sources[0], events.axis)
+    folder = find_folder(sources)
+    if folder and holds_ids(folder, options):
+        return _moved(read_events(folder, encoding=options.encoding), events.axis)
+    known = events.reading if events.axis.dated else replace(events.reading, date_format="number")
+    options = replace(
+        options,
+        encoding=options.encoding or known.encoding,
+        delimiter=options.delimiter or known.delimiter,
+        sheet=options.sheet or known.sheet,
+        split_column="none",
+    )
+    files = list(part_files(folder).values()) if folder else sources
+    rows = read_rows(files, options, known, dated=events.axis.dated)
+    placed = place_rows(rows, events.axis) if len(rows.ids) else np.empty((0, 4), np.int64)
+    return placed, rows.entities, rows.relations, rows.report
+
+
+def _moved(other: Events, axis: TimeAxis) -> tuple[Ints, Names, Names, Report]:
+    """Events that were read on their own, and so have their own axis."""
+    if other.axis.dated != axis.dated:
+        raise InputError(
+            f"The run's times are {_kind(axis)}, and those of the new events {_kind(other.axis)}."
+        )
+    steps, where = np.unique(other.facts[:, 3], return_inverse=True)
+    moved = axis.steps_of([other.axis.start_of(step) for step in steps.tolist()])
+    last = axis.steps_of([other.axis.start_of(step + 1) - axis.tick for step in steps.tolist()])
+    if other.report.rounded and (moved != last).any():
+        raise InputError(
+            f"The new events were rounded to steps ({other.axis.unit}) that do not fit the run's "
+            f"({axis.unit}). Pass their file or frame itself."
+        )
+    facts = np.column_stack((other.facts[:, :3], moved[where]))
+    return facts, other.entities, other.relations, deepcopy(other.report)
+
+
+def _without(facts: Ints, others: Ints) -> Ints:
+    """The facts that are not among the others. Both are distinct and sorted."""
+    if not len(facts):
+        return facts
+    start, stop = np.searchsorted(others[:, 3], [facts[0, 3], facts[-1, 3] + 1])
+    # As big-endian bytes, rows with steps from 0 on sort as the facts do.
+    mine, theirs = (
+        (rows[:, [3, 0, 1, 2]] - [facts[0, 3], 0, 0, 0]).astype(">i8", order="C").view("V32").ravel()
+        for rows in (facts, others[start:stop])
+    )
+    if not len(theirs):
+        return facts
+    return facts[theirs[np.minimum(np.searchsorted(theirs, mine), len(theirs) - 1)] != mine]

@@ -1,0 +1,1 @@
+"""Each kind of file or frame, as one kind of table."""

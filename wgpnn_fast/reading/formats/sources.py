@@ -1,0 +1,60 @@
+"""Opens a file or frame as a table, or reads one whole as text, such as a file of queries."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.provenance import ReadOptions
+from wgpnn_fast.reading.benchmarks import BENCHMARKS
+from wgpnn_fast.reading.formats.delimited import DelimitedTable
+from wgpnn_fast.reading.formats.table import Table
+from wgpnn_fast.reading.formats.typed import FrameTable, ParquetTable, SheetTable
+
+
+def open_table(source: Any, options: ReadOptions, frame_name: str = "the frame") -> Table:
+    """A file's ending gives its format."""
+    if not isinstance(source, str | os.PathLike):
+        library, kind = type(source).__module__.split(".")[0], type(source).__name__
+        if hasattr(source, "collect_schema") or (library != "builtins" and hasattr(source, "set_index")):
+            return FrameTable(source, frame_name)
+        raise InputError(f"Expected a path, a pandas or polars frame, or a list of them, not a {kind}.")
+    path = Path(source).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        raise InputError(f"There is no file or folder {path}. The benchmarks are {', '.join(BENCHMARKS)}.")
+    if not path.is_file():
+        raise InputError(
+            f"{path} is not a regular file. Name a benchmark folder alone; save a pipe to a file."
+        )
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return ParquetTable(path)
+    if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+        return SheetTable(path, options.sheet)
+    if suffix in (".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl"):
+        raise InputError(f"{path}: {suffix} files are not read. Use CSV, TSV, gzip, Parquet or xlsx.")
+    return DelimitedTable(path, options)
+
+
+def read_text_table(source: Any, **options: Any) -> pd.DataFrame:
+    """Cells without padding, "" where empty. Columns are in lower case, and the index is the row's number."""
+    table = open_table(source, ReadOptions.from_mapping(options))
+    header_row, header = 0, table.header
+    if header is None:
+        if not table.preview:
+            raise InputError(f"{table.name} is empty.")
+        # A title fills fewer cells than a header does.
+        needed = min(3, max(sum(map(bool, cells)) for _, cells in table.preview))
+        header_row, header = next(row for row in table.preview if sum(map(bool, row[1])) >= needed)
+    names = {at: name.strip().lower() for at, name in enumerate(header) if name.strip()}
+    if len(set(names.values())) < len(names):
+        raise InputError(f"{table.name}: the header {', '.join(names.values())} names a column twice.")
+    cells = table.load(list(names), header_row + 1, len(header))
+    for number, cause in cells.malformed:
+        raise InputError(f"{table.name}, row {number}: {cause}.")
+    texts = {
+        name: column.values[column.codes] for name, column in zip(names.values(), cells.columns, strict=True)
+    }
+    return pd.DataFrame(texts, index=cells.rows, dtype=object)

@@ -1,0 +1,80 @@
+"""The entry point of reading: from a user's tables, or a folder, to events."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import Events, distinct_facts
+from wgpnn_fast.events.provenance import ReadOptions
+from wgpnn_fast.events.splits import PARTS
+from wgpnn_fast.reading.benchmarks import BENCHMARKS, benchmark_folder
+from wgpnn_fast.reading.folder import holds_ids, part_files, read_folder
+from wgpnn_fast.reading.numbering import renumber
+from wgpnn_fast.reading.rows import read_rows
+from wgpnn_fast.reading.splitting import choose_split
+from wgpnn_fast.reading.steps import choose_axis, place_rows
+
+
+def read_events(source: Any, **options: Any) -> Events:
+    """Events from a file, a pandas or polars frame, a list of those, or a benchmark's folder or name.
+
+    The options are the fields of `ReadOptions`, such as `time_column="Day"` or `time_unit="week"`.
+    Rows that cannot be read are skipped with a warning, and listed in the result's `report`.
+    """
+    settings = ReadOptions.from_mapping(options)
+    sources = listed(source)
+    folder = find_folder(sources)
+    if folder and holds_ids(folder, settings):
+        return read_folder(folder, settings)
+
+    from wgpnn_fast.reading.read import read_tables  # a benchmark needs neither DuckDB nor pandas
+
+    files = part_files(folder) if folder else {}
+    return read_tables(list(files.values()) or sources, settings, list(files))
+
+
+def listed(source: Any) -> list[Any]:
+    """One source or several."""
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise InputError("No data was given.")
+    return sources
+
+
+def find_folder(sources: list[Any]) -> Path | None:
+    """The folder that a single source is, or names as a benchmark."""
+    if len(sources) > 1 or not isinstance(sources[0], str | os.PathLike):
+        return None
+    path, name = Path(sources[0]).expanduser(), os.fspath(sources[0]).upper()
+    if name in BENCHMARKS and not path.exists():
+        return benchmark_folder(name)
+    return path if os.path.isdir(path) else None  # noqa: PTH112 (Path.is_dir raises for too long a name)
+
+
+def read_tables(sources: Sequence[Any], options: ReadOptions, parts: Sequence[str] = ()) -> Events:
+    """`parts` names the part of the split that each source holds, if they are divided so."""
+    rows = read_rows(sources, options, ReadOptions(), parts=parts)
+    report = rows.report
+    if not len(rows.ids):
+        raise InputError(f"There are no events below the header. {report.notes[0]}")
+    axis = choose_axis(rows, options.time_unit)
+    placed = place_rows(rows, axis)
+    entities = renumber(placed, "entities", rows.entities, (), report)
+    relations = renumber(placed, "relations", rows.relations, (), report)
+    facts = distinct_facts(placed)
+    report.duplicates = len(placed) - len(facts)
+
+    spans = {}
+    if rows.part is not None:
+        for index in np.unique(rows.part):
+            starts = rows.start[rows.part == index]
+            spans[PARTS[index]] = (int(axis.steps_of(starts.min())), int(axis.steps_of(starts.max())))
+    split = choose_split(facts[:, 3], axis, options, spans, report)
+    if not axis.dated and not options.date_format and 20_000 < rows.start.min() <= rows.start.max() < 60_000:
+        report.warn("The times are read as plain numbers. If they are days, pass --date-format excel.")
+    return Events(facts, entities, relations, axis, split, replace(rows.reading, time_unit=axis.unit), report)
