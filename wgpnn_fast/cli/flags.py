@@ -6,11 +6,11 @@ import tomllib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.provenance import ReadOptions
+from wgpnn_fast.output.files import user_path
 from wgpnn_fast.settings import Settings
 
 if TYPE_CHECKING:
@@ -50,6 +50,11 @@ def add_limits(parser: ArgumentParser) -> None:
     text = "save and exit with status 75 after this time, such as 90 (seconds), 30m or 2h"
     parser.add_argument("--max-time", metavar="TIME", type=duration, help=text)
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    text = "replace an output file even if wgpnn did not write it, or it is inside a run folder"
+    parser.add_argument("--overwrite", action="store_true", help=text)
 
 
 def add_target(parser: ArgumentParser) -> None:
@@ -125,7 +130,7 @@ def _add_fields(group: Any, options: Any, only: Collection[str] | None = None) -
 
 def _read_config(path: str) -> dict[str, Any]:
     try:
-        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(user_path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
     except ValueError as error:

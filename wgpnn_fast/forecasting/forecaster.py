@@ -18,7 +18,7 @@ from wgpnn_fast.forecasting.context import unfinished
 from wgpnn_fast.forecasting.forecast import Forecast, batch_table, distinct_warnings
 from wgpnn_fast.forecasting.questions import Interpreter
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, replacing
+from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, writing_output
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
 
@@ -139,7 +139,7 @@ class Forecaster:
         if report is not None:
             from wgpnn_fast.evaluation.presentation import write_report
 
-            with replacing(report) as draft:
+            with writing_output(report, REPORT_SUFFIXES) as draft:
                 write_report(evaluation, draft)
         return evaluation.metrics
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from wgpnn_fast.forecasting.forecast import Forecast, headline
-from wgpnn_fast.output.files import PLOT_SUFFIXES, check_output, replacing
+from wgpnn_fast.output.files import PLOT_SUFFIXES, writing_output
 from wgpnn_fast.output.text import printable
 
 MOST_PANELS = 12
@@ -36,9 +36,8 @@ _STYLE: dict = {
 }
 
 
-def write_plot(forecast: Forecast, path: str | Path) -> None:
-    check_output(path, PLOT_SUFFIXES)
-    with matplotlib.rc_context(_STYLE), replacing(path) as draft:
+def write_plot(forecast: Forecast, path: str | Path, overwrite: bool = False) -> None:
+    with matplotlib.rc_context(_STYLE), writing_output(path, PLOT_SUFFIXES, overwrite) as draft:
         figure = Figure(layout="constrained", dpi=130)
         drawn = _draw_bands(figure, forecast) if len(forecast.steps) == 1 else _draw_curves(figure, forecast)
         figure.suptitle(_fitted(headline(forecast.context), 100, 3), fontsize=12)

@@ -6,22 +6,22 @@ from typing import TextIO
 
 import pandas as pd
 
-from wgpnn_fast.output.files import TABLE_SUFFIXES, check_output, replacing
+from wgpnn_fast.output.files import TABLE_SUFFIXES, AnyPath, writing_output
+from wgpnn_fast.output.ownership import MARK
 
 # A spreadsheet runs a cell that starts so, quoted or not. After an apostrophe it shows the text.
 _FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
-def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    """Write CSV, TSV or Parquet, as the suffix says. Parquet holds every name unchanged."""
-    suffix = check_output(path, TABLE_SUFFIXES)
-    with replacing(path) as draft:
-        if suffix == ".parquet":
-            import duckdb
+def write_table(table: pd.DataFrame, path: AnyPath, overwrite: bool = False) -> None:
+    """Write CSV, TSV or Parquet, as the suffix says. Parquet holds every name unchanged.
 
-            with duckdb.connect() as connection:
-                connection.execute("SET enable_progress_bar = false")  # it would land in the JSON output
-                connection.from_df(table).write_parquet(str(draft))
+    A new kind of table needs a line in `ownership.RESULT_COLUMNS`, or it cannot replace an earlier one.
+    """
+    with writing_output(path, TABLE_SUFFIXES, overwrite) as draft:
+        suffix = draft.suffix.lower()
+        if suffix == ".parquet":
+            _write_parquet(table, draft)
         else:
             # Without the byte-order mark, Excel garbles accents.
             with draft.open("w", encoding="utf-8-sig", newline="") as stream:
@@ -32,3 +32,16 @@ def write_csv(table: pd.DataFrame, stream: TextIO, delimiter: str = ",") -> None
     """Write delimited text in which no cell is a formula."""
     defused = table.replace(_FORMULA_START, "'", regex=True)
     defused.to_csv(stream, sep=delimiter, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+
+
+def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    import duckdb
+
+    with duckdb.connect() as connection:
+        connection.execute("SET enable_progress_bar = false")  # it would land in the JSON output
+        connection.register("result", table)
+        target = str(path).replace("'", "''")
+        try:
+            connection.execute(f"COPY result TO '{target}' (FORMAT parquet, KV_METADATA {{'{MARK}': ''}})")
+        except duckdb.IOException as error:
+            raise OSError(str(error).rpartition(": ")[2]) from error
