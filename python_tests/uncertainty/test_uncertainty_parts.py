@@ -8,10 +8,9 @@ from scipy import integrate, optimize, special, stats
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
-from wgpnn_fast.uncertainty.abstention import RiskCurve
-from wgpnn_fast.uncertainty.answer_sets import fit_quantiles, surprise_limits
+from wgpnn_fast.uncertainty.answer_sets import RiskCurve, fit_quantiles, surprise_limits
+from wgpnn_fast.uncertainty.bands import count_hits, draw_next_objects
 from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, band, hits_log_loss
-from wgpnn_fast.uncertainty.next_events import count_hits, draw_next_objects
 from wgpnn_fast.uncertainty.scores import digest_scores
 from wgpnn_fast.uncertainty.temperature import log_odds_against_best
 

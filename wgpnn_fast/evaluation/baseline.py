@@ -18,7 +18,7 @@ from wgpnn_fast.evaluation.ranks import Ranks, rank_row
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries, Targets
 from wgpnn_fast.history.timeline import Timeline, events_before, find_series
-from wgpnn_fast.uncertainty.sampling import sample_validation
+from wgpnn_fast.uncertainty.observations import sample_validation
 
 DECAY_RATES = np.array([0.0, 0.005, 0.02, 0.05, 0.1, 0.5, 1.0])  # λ
 RECENCY_WEIGHTS = np.array([0.99999, 0.999, 0.99, 0.9, 0.5, 0.01, 0.0001])  # α

@@ -16,11 +16,10 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.uncertainty.abstention import RiskCurve
-from wgpnn_fast.uncertainty.answer_sets import SET_ASSUMPTION, check_coverage
+from wgpnn_fast.uncertainty.answer_sets import SET_ASSUMPTION, RiskCurve, check_coverage
+from wgpnn_fast.uncertainty.bands import draw_next_objects
 from wgpnn_fast.uncertainty.calibration import Calibration
-from wgpnn_fast.uncertainty.next_events import draw_next_objects
-from wgpnn_fast.uncertainty.sampling import sample_validation
+from wgpnn_fast.uncertainty.observations import sample_validation
 
 if TYPE_CHECKING:
     import pandas as pd

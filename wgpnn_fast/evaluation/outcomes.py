@@ -13,9 +13,9 @@ from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries, Targets
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.uncertainty.answer_sets import LARGEST_SURPRISE
+from wgpnn_fast.uncertainty.bands import count_hits
 from wgpnn_fast.uncertainty.calibration import Calibration
 from wgpnn_fast.uncertainty.logit_normal import VARIANCE_GRID, hits_log_loss, tabulate_log_loss
-from wgpnn_fast.uncertainty.next_events import count_hits
 from wgpnn_fast.uncertainty.outlook import Outlook
 
 # (query, object) pairs from which the best constant is chosen.

@@ -3,9 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from wgpnn_fast.evaluation.evaluate import score_facts
+from wgpnn_fast.history.index import History
 from wgpnn_fast.reading.additions import Change, read_additions
 from wgpnn_fast.runs.run import Run, edit_run
+from wgpnn_fast.uncertainty.calibration import Calibration
 
 
 def update_run(
@@ -18,20 +22,20 @@ def update_run(
     ) as editor:
         change = read_additions(editor.run.events, source, replace_from=replace_from, **options)
         editor.run.check_names(change.events)
-        summary = _summarize(editor.run, change) | {"dry_run": dry_run}
-        if not dry_run and (len(change.added) or len(change.removed)):
-            editor.replace_events(change.events)
+        history, calibration = editor.run.model.history_of(change.events), editor.run.calibration
+        changed = np.concatenate((change.added[:, 3], change.removed[:, 3]))
+        if len(changed):
+            calibration = calibration.followed(editor.run.model, history, since=int(changed.min()))
+        summary = _summarize(editor.run, change, history, calibration) | {"dry_run": dry_run}
+        if not dry_run and len(changed):
+            editor.replace_events(change.events, calibration)
         return editor.run, summary
 
 
-def _summarize(run: Run, change: Change) -> dict[str, Any]:
+def _summarize(run: Run, change: Change, history: History, calibration: Calibration) -> dict[str, Any]:
     events = change.events
     # Each new event is forecast from those before it, so this is the score that the user would have seen.
-    scores = (
-        score_facts(run.model, run.model.history_of(events), run.calibration, change.added)
-        if len(change.added)
-        else None
-    )
+    scores = score_facts(run.model, history, calibration, change.added) if len(change.added) else None
     return {
         "added": len(change.added),
         "removed": len(change.removed),

@@ -15,7 +15,7 @@ from wgpnn_fast.history.index import History
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.building import build_model, choose_model, restore_shape
 from wgpnn_fast.runs.disk import locked
-from wgpnn_fast.runs.generations import commit, last_generation, tidy
+from wgpnn_fast.runs.generations import commit, last_generation, store_json, tidy
 from wgpnn_fast.runs.manifest import Manifest, damaged, read_manifest
 from wgpnn_fast.runs.stored_events import load_events, store_events
 from wgpnn_fast.runs.stored_tensors import load_weights
@@ -108,15 +108,22 @@ class RunEditor:
 
     run: Run
 
-    def replace_events(self, events: Events) -> Run:
-        """Commit these events as the run's history. They may only append to its names."""
+    def replace_events(self, events: Events, calibration: Calibration | None = None) -> Run:
+        """Commit these events as the run's history, with the calibration that has followed them.
+
+        They may only append to its names.
+        """
         run = self.run
         run.check_names(events)
         generation = last_generation(run.path) + 1
         files = run.manifest.files | store_events(run.path, generation, events)
+        stored = run.stored_calibration
+        if stored and calibration and calibration is not stored:
+            files["calibration"] = [store_json(run.path, generation, "calibration", calibration.to_dict())]
+            stored = calibration
         manifest = replace(run.manifest, generation=generation, files=files)
         commit(run.path, manifest)
-        self.run = replace(run, manifest=manifest, events=events)
+        self.run = replace(run, manifest=manifest, events=events, stored_calibration=stored)
         return self.run
 
 

@@ -11,11 +11,9 @@ from wgpnn_fast.arrays import Floats
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.uncertainty.abstention import RiskCurve
-from wgpnn_fast.uncertainty.amplitude import Amplitude, fit_amplitude, gather_band_inputs
-from wgpnn_fast.uncertainty.answer_sets import Quantiles, fit_quantiles
+from wgpnn_fast.uncertainty.answer_sets import Quantiles, RiskCurve, fit_quantiles
+from wgpnn_fast.uncertainty.bands import Amplitude, count_hits, fit_amplitude, gather_band_inputs
 from wgpnn_fast.uncertainty.network import Network
-from wgpnn_fast.uncertainty.next_events import count_hits
 from wgpnn_fast.uncertainty.observations import Observations, observe_validation
 from wgpnn_fast.uncertainty.outlook import Outlook
 from wgpnn_fast.uncertainty.scores import digest_scores
@@ -64,6 +62,13 @@ class Calibration:
                 mean = mean * sharpness(self.temperature(query_features(history, held, digest)))[:, None]
             scores = logits, variance.numpy(), mean.log_softmax(dim=1).numpy()
             yield rows, Outlook(history, tile, *scores, digest.leaders, self.amplitude, self.quantiles)
+
+    def followed(self, model: Model, history: History, since: int) -> Self:
+        """The calibration for a history whose events changed from the step `since` on.
+
+        Forecasts with a cut-off up to `since` stay as they were. Version 1 follows nothing.
+        """
+        return self
 
     def warnings(self, horizon: float) -> list[str]:
         """What a reader must know about a forecast this many steps after its cut-off."""

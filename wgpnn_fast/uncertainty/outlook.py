@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
-from wgpnn_fast.uncertainty.amplitude import Amplitude, gather_band_inputs, unfitted_variance
 from wgpnn_fast.uncertainty.answer_sets import Quantiles, surprise_limits
+from wgpnn_fast.uncertainty.bands import Amplitude, gather_band_inputs, unfitted_variance
 from wgpnn_fast.uncertainty.logit_normal import band
 from wgpnn_fast.uncertainty.scores import check_scores
 
