@@ -117,12 +117,12 @@ def _add_fields(group: Any, options: Any, only: Collection[str] | None = None) -
         if only is not None and option.name not in only:
             continue
         choices = option.metadata.get("choices") or None
-        if option.type is bool:
+        if option.type in (bool, bool | None):
             kind: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         elif option.type in (int, float):
             kind = {"type": option.type, "metavar": "N" if option.type is int else "X"}
         else:
-            word = option.name.rpartition("_")[2].upper().replace("FROM", "TIME")
+            word = option.name.rpartition("_")[2].upper().replace("FROM", "TIME").replace("UNTIL", "TIME")
             kind = {"choices": choices, "metavar": None if choices else word}
         flag, text = "--" + option.name.replace("_", "-"), option.metadata["help"].replace("%", "%%")
         group.add_argument(flag, default=argparse.SUPPRESS, help=text, **kind)

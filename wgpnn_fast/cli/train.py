@@ -1,12 +1,14 @@
 """`wgpnn train`."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.printing import show
+from wgpnn_fast.cli.printing import say, show
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.provenance import ReadOptions, reading_lines, unlogged
 from wgpnn_fast.output.text import counted
 
 SUMMARY = "train a model on events, and write a run folder"
@@ -22,14 +24,19 @@ def run(arguments: Namespace) -> None:
     settings, reading = flags.given(arguments)
     if not arguments.data and not arguments.resume:
         raise InputError("Name the DATA to train on, or pass --resume to continue the run in --out.")
-    events = flags.read_data(arguments, reading) if arguments.data else None
+    if not arguments.data and "observed_until" in reading:
+        raise InputError("--observed-until needs DATA. To add quiet time to a run, use wgpnn update.")
+    with unlogged():
+        events = flags.read_data(arguments, reading) if arguments.data else None
+    if events and os.environ.get("RANK", "0") == "0":  # under torchrun, every rank reads the data
+        say(*reading_lines(events.reading, events.report, only_warnings=arguments.quiet))
     from wgpnn_fast.training.train import train_run
 
     train_run(events, arguments.out, settings, **flags.target(arguments))
-    show_trained(arguments)
+    show_trained(arguments, events.reading if events else None)
 
 
-def show_trained(arguments: Namespace) -> None:
+def show_trained(arguments: Namespace, reading: ReadOptions | None = None) -> None:
     from wgpnn_fast.runs.manifest import read_manifest
     from wgpnn_fast.training.processes import is_first_rank
 
@@ -37,6 +44,8 @@ def show_trained(arguments: Namespace) -> None:
         manifest = read_manifest(Path(arguments.out))
         progress = manifest.progress
         result = {"run": arguments.out, "model": manifest.settings.model, "epochs": progress.epoch}
+        if reading:
+            result["reading"] = reading.given()
         show(
             arguments, result | {"best_epoch": progress.best_epoch, "valid_mrr": progress.best_mrr}, _describe
         )
@@ -50,4 +59,6 @@ def _describe(result: dict[str, Any]) -> list[str]:
         lines.append(
             f"It keeps epoch {result['best_epoch']}, with a validation MRR of {result['valid_mrr']:.4f}."
         )
+    if result.get("reading"):
+        lines.append(f"Its data was read as if with: {ReadOptions(**result['reading']).flags()}")
     return lines

@@ -13,10 +13,11 @@ MOST_MATCHES = 5
 class Names:
     """The entities or the relations of a run."""
 
-    def __init__(self, kind: str, names: Sequence[str]) -> None:
+    def __init__(self, kind: str, names: Sequence[str], among: Sequence[int] | None = None) -> None:
+        """Only the ids `among` are found, if given: one side of bipartite data."""
         self.kind = kind
         self.names = names
-        self.ids = {name: number for number, name in enumerate(names)}
+        self.ids = {names[number]: number for number in (range(len(names)) if among is None else among)}
 
     def id_of(self, name: object) -> int:
         """The id of a name, which may be padded, or have its accents composed differently."""
@@ -29,7 +30,7 @@ class Names:
         if matches := self.closest(trimmed):
             hint = f"The closest are {_quoted(matches)}."
         else:
-            hint = f"None is close. The names look like {_quoted(self.names[:3])}."
+            hint = f"None is close. The names look like {_quoted(list(self.ids)[:3])}."
         raise InputError(f"The run has no {self.kind} {_quoted([text])}. {hint}")
 
     def ids_in(self, text: object) -> list[int]:
@@ -53,7 +54,7 @@ class Names:
     @cached_property
     def _by_folded(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
-        for name in self.names:
+        for name in self.ids:
             groups.setdefault(_folded(name), []).append(name)
         return groups
 

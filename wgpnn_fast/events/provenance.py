@@ -1,11 +1,13 @@
 """How events were read: the options that were settled, and what happened to the rows."""
 
 import logging
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
-from wgpnn_fast.errors import refuse_unknown
+from wgpnn_fast.errors import InputError, refuse_unknown
 
 LOG = logging.getLogger("wgpnn_fast")
 # Bad rows that are listed one by one. All are counted.
@@ -18,14 +20,17 @@ def _option(text: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Every option is text. One that is None is worked out from the data."""
+    """Every option but `bipartite` is text. One that is None is worked out from the data."""
 
     subject_column: str | None = _option("who acts: the column's name, or its position from 1")
-    relation_column: str | None = _option("the column of what is done")
+    relation_column: str | None = _option("the column of what is done; none if there is one kind of event")
     object_column: str | None = _option("the column of to whom it is done")
     time_column: str | None = _option("the column of when it happens or starts")
     end_column: str | None = _option("the column of when a lasting fact ends; none ignores it")
     split_column: str | None = _option("the column that marks rows as train, valid or test; none ignores it")
+    count_column: str | None = _option("the column of how many events a row stands for")
+    bipartite: bool | None = _option("subjects and objects are of two kinds, so user 3 is not item 3")
+    observed_until: str | None = _option("the last time that the data covers, if later than its last event")
     valid_from: str | None = _option("first time of the validation split")
     test_from: str | None = _option("first time of the test split")
     time_unit: str | None = _option("one step, such as hour, day, week, month, year, '6 hours' or a number")
@@ -40,11 +45,30 @@ class ReadOptions:
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
         """Options from keyword arguments, which may also be numbers or dates."""
         refuse_unknown(values, [option.name for option in fields(cls)], "reading option")
-        return cls(**{name: str(value) for name, value in values.items() if value is not None})
+        if values.get("bipartite") not in (None, True, False):
+            raise InputError(f"bipartite must be true or false, not {values['bipartite']!r}.")
+        settled: dict[str, Any] = {
+            name: bool(value) if name == "bipartite" else str(value)
+            for name, value in values.items()
+            if value is not None
+        }
+        return cls(**settled)
 
-    def given(self) -> dict[str, str]:
+    def given(self) -> dict[str, Any]:
         """The options that are set."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def flags(self) -> str:
+        """The options that are set, ready to paste into a shell."""
+        words = []
+        for name, value in self.given().items():
+            flag = name.replace("_", "-")
+            words += (
+                [f"--{flag}" if value else f"--no-{flag}"]
+                if isinstance(value, bool)
+                else [f"--{flag}", value]
+            )
+        return shlex.join(words)
 
 
 @dataclass
@@ -60,10 +84,12 @@ class Report:
     first: str | int | float | None = None
     last: str | int | float | None = None
     rounded: bool = False  # whether any time was moved back to the start of its step
+    warnings: list[str] = field(default_factory=list)  # those of the notes that the user should check
 
     def warn(self, text: str) -> None:
         """A note that also goes to the log, and so to standard error."""
         self.notes.append(text)
+        self.warnings.append(text)
         LOG.warning(text)
 
     def rejections(self, shown: int = 10) -> list[str]:
@@ -71,3 +97,26 @@ class Report:
         lines = [f"{bad['file']}, row {bad['row']}: {bad['cause']}" for bad in self.rejected_rows[:shown]]
         rest = self.rejected - len(lines)
         return [*lines, f"... and {rest:,} more"] if rest else lines
+
+
+def reading_lines(reading: ReadOptions, report: Report, *, only_warnings: bool = False) -> list[str]:
+    """How data was read, with the notes, the skipped rows and the warnings."""
+    lines = [f"Read {report.rows:,} rows" + (f" as if with: {reading.flags()}" if reading.given() else ".")]
+    lines += [f"Note: {note}" for note in report.notes if note not in report.warnings]
+    if only_warnings:
+        lines.clear()
+    if report.rejected:
+        lines.append(f"Warning: Skipped {report.rejected:,} of {report.rows:,} rows:")
+        lines += [f"  {line}" for line in report.rejections(5)]
+    return lines + [f"Warning: {warning}" for warning in report.warnings]
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """For a command that prints `reading_lines`, so that no warning shows twice."""
+    level = LOG.level
+    LOG.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        LOG.setLevel(level)

@@ -101,6 +101,13 @@ class TimeAxis:
         """The step that holds a user's time: text, a number, a date or a datetime."""
         return int(self.steps_of(self.value_of(time)))
 
+    def step_after(self, time: Any) -> int:
+        """The first step after a user's time. A date lasts to the end of its day, month or year."""
+        value = self.value_of(time)
+        period = time_or_none(str(time).strip(), self.date_format) if self.dated else None
+        length = period[1] if period and period[0] == value else 0
+        return int(self.steps_of(value + max(length - self.tick, 0))) + 1
+
     def value_of(self, time: Any) -> float:
         """A user's time as a plain number, or in seconds."""
         if isinstance(time, np.datetime64):

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from wgpnn_fast.arrays import Ints
+from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.events.events import Events, check_limit, distinct_facts
+from wgpnn_fast.events.events import Events, check_limit, counted_facts, distinct_facts, repeats_of
 from wgpnn_fast.events.provenance import ReadOptions, Report
+from wgpnn_fast.events.silence import observed_end, warn_of_silence
 from wgpnn_fast.events.time_axis import TimeAxis
 from wgpnn_fast.reading.folder import holds_ids, part_files
-from wgpnn_fast.reading.numbering import renumber
+from wgpnn_fast.reading.numbering import number_entities, number_relations
 from wgpnn_fast.reading.read import find_folder, listed, read_events
 from wgpnn_fast.reading.rows import read_rows
 from wgpnn_fast.reading.steps import place_rows
@@ -31,36 +32,61 @@ class Change:
     new_entities: tuple[str, ...]
     new_relations: tuple[str, ...]
     report: Report  # of reading the additions
+    reading: ReadOptions  # as settled for them
+    changed: bool  # also if only counts or the end of observation did
+
+
+@dataclass(frozen=True)
+class _Incoming:
+    """Facts in the run's steps, with ids that point into their own names."""
+
+    facts: Ints
+    counts: Ints
+    entities: Names
+    relations: Names
+    report: Report
+    reading: ReadOptions
+    times: Floats | None = None  # of each fact as given, unless it lasts or was rounded
 
 
 def read_additions(events: Events, source: Any, replace_from: Any = None, **overrides: Any) -> Change:
     """Merges a source of `read_events`, or its result. Tables are read as the run's own data was.
 
     With `replace_from`, the run's events from that time on are dropped unless the source has them too.
+    With `observed_until`, the source may be None.
     """
     options = ReadOptions.from_mapping(overrides)
     _check_fixed(events, options)
     kept = len(events) if replace_from is None else _count_before(events, replace_from)
-    placed, entities, relations, report = _read(events, listed(source), options)
-    new_entities = renumber(placed, "entities", entities, events.entities, report)
-    new_relations = renumber(placed, "relations", relations, events.relations, report)
-    incoming = distinct_facts(placed)
-    report.duplicates += len(placed) - len(incoming)
+    if source is None and options.observed_until:
+        new = _Incoming(events.facts[:0].copy(), events.counts[:0], (), (), Report(), options)
+    else:
+        new = _read(events, listed(source), options)
+    report = new.report
+    new_entities, sides = number_entities(
+        new.facts, new.entities, events, report, bipartite=events.sides is not None
+    )
+    new_relations = number_relations(new.facts, new.relations, events.relations, report)
+    incoming = distinct_facts(new.facts)
+    report.duplicates += len(new.facts) - len(incoming)
 
     added, removed = _without(incoming, events.facts), _without(events.facts[kept:], incoming)
+    facts, counts = _merge(events, kept, new)
+    if not len(facts):
+        raise InputError(f"Replacing from {replace_from} would leave the run without events.")
     merged = events
-    if len(added) or len(removed):
-        facts = distinct_facts(np.concatenate((events.facts[:kept], incoming)))
-        if not len(facts):
-            raise InputError(f"Replacing from {replace_from} would leave the run without events.")
+    if len(added) or len(removed) or not np.array_equal(counts, events.counts):
         check_limit("events", len(facts), "Train a new run without the oldest.")
         check_limit("time steps", facts[-1, 3] - facts[0, 3] + 1, "Check the times of the new events.")
         merged = replace(
             events,
             facts=facts,
+            repeats=repeats_of(counts),
             entities=events.entities + new_entities,
+            sides=sides,
             relations=events.relations + new_relations,
             report=replace(events.report, first=None, last=None, rounded=True),
+            latest=_latest(events, facts, new),
         )
         if len(events.part("train")) and not len(merged.part("train")):
             raise InputError(
@@ -68,7 +94,42 @@ def read_additions(events: Events, source: Any, replace_from: Any = None, **over
                 "Check that time, or train a new run."
             )
         _warn_of_far_events(events, added, report)
-    return Change(merged, added, removed, new_entities, new_relations, report)
+    if until := options.observed_until:
+        # An earlier update that is sent again is no mistake.
+        resent = len(incoming) and incoming[-1, 3] < events.axis.step_after(until) <= facts[-1, 3]
+        if not resent and (end := observed_end(merged, until, report)) != merged.end:
+            merged = replace(merged, observed_end=end)
+    if len(added):
+        warn_of_silence(merged, report, since=events.end + 1)
+    return Change(
+        merged, added, removed, new_entities, new_relations, report, new.reading, merged is not events
+    )
+
+
+def _merge(events: Events, kept: int, new: _Incoming) -> tuple[Ints, Ints]:
+    """Facts and counts. Rows after the run's latest time add to a count; others may have been sent before."""
+    unseen = np.zeros(len(new.facts), bool)
+    if new.times is not None and events.latest is not None:
+        unseen = new.times > events.latest
+    start = (
+        min(kept, int(np.searchsorted(events.facts[:, 3], new.facts[:, 3].min()))) if len(new.facts) else kept
+    )
+    weights = np.zeros((kept - start + len(new.facts), 3), np.int64)  # stored, perhaps resent, unseen
+    weights[: kept - start, 0] = events.counts[start:kept]
+    weights[np.arange(kept - start, len(weights)), 1 + unseen] = new.counts
+    facts, sums = counted_facts(np.concatenate((events.facts[start:kept], new.facts)), weights)
+    counts = np.maximum(sums[:, :2].max(axis=1) + sums[:, 2], 1)
+    return np.concatenate((events.facts[:start], facts)), np.concatenate((events.counts[:start], counts))
+
+
+def _latest(events: Events, facts: Ints, new: _Incoming) -> float | None:
+    """None where the last step holds events whose times are not known."""
+    last = int(facts[-1, 3])
+    if (events.latest is None and events.facts[-1, 3] >= last) or new.times is None:
+        return None
+    times = np.append(new.times, [] if events.latest is None else events.latest)
+    times = times[events.axis.steps_of(times) == last]
+    return float(times.max()) if len(times) else None
 
 
 def _warn_of_far_events(events: Events, added: Ints, report: Report) -> None:
@@ -88,6 +149,8 @@ def _check_fixed(events: Events, options: ReadOptions) -> None:
         raise InputError(f"The run's step is fixed at {axis.unit}. Train a new run for another --time-unit.")
     if options.valid_from or options.test_from or options.split_column not in (None, "none"):
         raise InputError("An update keeps the run's split. Train a new run for another.")
+    if options.bipartite not in (None, events.sides is not None):
+        raise InputError("An update cannot change --bipartite. Train a new run.")
     if options.date_format and (options.date_format != "number") != axis.dated:
         raise InputError(
             f"The run's times are {_kind(axis)}, so --date-format {options.date_format} cannot apply."
@@ -109,8 +172,7 @@ def _count_before(events: Events, time: Any) -> int:
     return int(np.searchsorted(events.facts[:, 3], step))
 
 
-def _read(events: Events, sources: list[Any], options: ReadOptions) -> tuple[Ints, Names, Names, Report]:
-    """Facts in the run's steps, and the names of their ids."""
+def _read(events: Events, sources: list[Any], options: ReadOptions) -> _Incoming:
     if len(sources) == 1 and isinstance(sources[0], Events):
         return _moved(sources[0], events.axis)
     folder = find_folder(sources)
@@ -123,14 +185,18 @@ def _read(events: Events, sources: list[Any], options: ReadOptions) -> tuple[Int
         delimiter=options.delimiter or known.delimiter,
         sheet=options.sheet or known.sheet,
         split_column="none",
+        bipartite=known.bipartite,
     )
     files = list(part_files(folder).values()) if folder else sources
     rows = read_rows(files, options, known, dated=events.axis.dated)
     placed = place_rows(rows, events.axis) if len(rows.ids) else np.empty((0, 4), np.int64)
-    return placed, rows.entities, rows.relations, rows.report
+    # A lasting fact weighs nothing, so that it counts once however many rows cover a step.
+    counts = np.full(len(placed), int(rows.end is None)) if rows.counts is None else rows.counts
+    times = rows.start if rows.end is None else None
+    return _Incoming(placed, counts, rows.entities, rows.relations, rows.report, rows.reading, times)
 
 
-def _moved(other: Events, axis: TimeAxis) -> tuple[Ints, Names, Names, Report]:
+def _moved(other: Events, axis: TimeAxis) -> _Incoming:
     """Events that were read on their own, and so have their own axis."""
     if other.axis.dated != axis.dated:
         raise InputError(
@@ -145,7 +211,9 @@ def _moved(other: Events, axis: TimeAxis) -> tuple[Ints, Names, Names, Report]:
             f"({axis.unit}). Pass their file or frame itself."
         )
     facts = np.column_stack((other.facts[:, :3], moved[where]))
-    return facts, other.entities, other.relations, deepcopy(other.report)
+    names, entities = np.unique(np.array(other.entities, object), return_inverse=True)  # one for both sides
+    facts[:, 0:3:2] = entities[facts[:, 0:3:2]]
+    return _Incoming(facts, other.counts, names, other.relations, deepcopy(other.report), other.reading)
 
 
 def _without(facts: Ints, others: Ints) -> Ints:

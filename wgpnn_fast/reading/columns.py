@@ -21,6 +21,7 @@ USUAL_NAMES = {
     "since time sqldate occurredat createdat day week month year step timestep ts when at from t",
     "end": "end enddate endtime endyear until validto validuntil to",
     "split": "split",
+    "count": "",
 }
 PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 PART_NAMES |= dict.fromkeys(("valid", "validation", "val", "dev"), "valid")
@@ -130,7 +131,11 @@ def _by_name(
 ) -> dict[str, int]:
     keys = [key(name) for name in header]
     listing = ", ".join(name for name in header if name)
-    ignored = {role for role, name in {**known, **given}.items() if name == "none" and role not in NEEDED}
+    ignored = {
+        role
+        for role, name in {**known, **given}.items()
+        if name == "none" and role not in ("subject", "object", "time")
+    }
     positions = {}
     for role, name in {**known, **given}.items():
         matches = [at for at, cell in enumerate(header) if cell == clean(name)]
@@ -166,7 +171,7 @@ def _by_name(
                 notes.append(
                     f"The {role} is {header[found[0]]!r}; --{role}-column can choose {', '.join(others)}."
                 )
-    if missing := [role for role in NEEDED if role not in positions]:
+    if missing := [role for role in NEEDED if role not in positions and role not in ignored]:
         flags = ", ".join(f"--{role}-column" for role in missing)
         raise InputError(
             f"{source} has no column with a usual name for: {', '.join(missing)}. Pass {flags} with a name "
@@ -198,23 +203,24 @@ def _suits(role: str, cells: list[str]) -> bool:
 def _by_position(table: Table, rows: list[Row], width: int, given: Mapping[str, str]) -> dict[str, int]:
     """Subject, relation, object, time and perhaps an end. Dates are also found in another place."""
     margin = next(at for at in range(width + 1) if at == width or _cells(rows, at))
-    if width < len(NEEDED):
+    needed = [role for role in NEEDED if (role, given.get(role)) != ("relation", "none")]
+    if width < len(needed):
         raise InputError(
             f"{table.name} has {width} column{'s' * (width > 1)} when read as {table.form}, and "
             "needs a subject, relation, object and time. If the separator is another, pass --delimiter."
         )
     positions = {}
     for role, name in given.items():
-        if name != "none" or role in NEEDED:
+        if name != "none" or role in needed:
             if not (name.isdecimal() and 1 <= int(name) <= width):
                 raise InputError(f"{table.name} has no header, so --{role}-column must be from 1 to {width}.")
             positions[role] = int(name) - 1
-    free = [at for at in range(min(margin, width - len(NEEDED)), width) if at not in positions.values()]
+    free = [at for at in range(min(margin, width - len(needed)), width) if at not in positions.values()]
     dated = [at for at in free if _holds_dates(_cells(rows, at))]
     if dated and "time" not in positions:
         positions["time"] = dated[0]
         free.remove(dated[0])
-    for role in NEEDED:
+    for role in needed:
         if role not in positions:
             if not free:
                 raise InputError(f"{table.name} has no column left for the {role}. Pass --{role}-column.")

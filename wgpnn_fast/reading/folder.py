@@ -20,7 +20,7 @@ from wgpnn_fast.reading.splitting import choose_split
 from wgpnn_fast.reading.steps import grid_spacing
 
 _ROW = re.compile(r"\s*(?:\d{1,18}\s+){3}-?\d{1,18}(?:\s|$)", re.ASCII)
-_OPTIONS = {"valid_from", "test_from", "time_unit", "encoding"}
+_OPTIONS = {"valid_from", "test_from", "time_unit", "encoding", "observed_until"}
 
 
 def part_files(folder: Path) -> dict[str, Path]:

@@ -4,9 +4,10 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wgpnn_fast.arrays import Ints
-from wgpnn_fast.events.events import check_limit
+from wgpnn_fast.events.events import Events, check_limit
 from wgpnn_fast.events.provenance import Report
 from wgpnn_fast.reading.formats.table import clean
 
@@ -14,29 +15,56 @@ _NEVER = np.iinfo(np.int64).max
 _PLAIN_MARKS = str.maketrans("‘’“”–—_", "''\"\"-- ")
 
 
-def renumber(
-    facts: Ints, kind: str, names: Sequence[str] | np.ndarray, known: tuple[str, ...], report: Report
-) -> tuple[str, ...]:
-    """Rewrites the ids of "entities" or "relations" in place, and returns the names that follow `known`.
+def number_entities(
+    facts: Ints, names: Sequence[str] | np.ndarray, known: Events | None, report: Report, *, bipartite: bool
+) -> tuple[tuple[str, ...], NDArray[np.int8] | None]:
+    """Rewrites the ids in place. Returns the names that follow the known ones, and every entity's side."""
+    entities = known.entities if known else ()
+    if not bipartite:
+        return _renumber(
+            facts, (0, 2), "entities", names, dict(enumerate(entities)), len(entities), report
+        ), None
+    added: tuple[str, ...] = ()
+    sides = known.sides.tolist() if known and known.sides is not None else []
+    for side, column in enumerate((0, 2)):
+        own = {index: name for index, name in enumerate(entities) if sides[index] == side}
+        fresh = _renumber(facts, (column,), "entities", names, own, len(sides), report)
+        added, sides = added + fresh, sides + [side] * len(fresh)
+    return added, np.array(sides, np.int8)
 
-    New names are numbered by the step of their first event, and then alphabetically.
-    """
-    columns = (0, 2) if kind == "entities" else (1,)
+
+def number_relations(
+    facts: Ints, names: Sequence[str] | np.ndarray, known: tuple[str, ...], report: Report
+) -> tuple[str, ...]:
+    """Rewrites the ids in place, and returns the names that follow `known`."""
+    return _renumber(facts, (1,), "relations", names, dict(enumerate(known)), len(known), report)
+
+
+def _renumber(
+    facts: Ints,
+    columns: tuple[int, ...],
+    kind: str,
+    names: Sequence[str] | np.ndarray,
+    known: dict[int, str],
+    next_id: int,
+    report: Report,
+) -> tuple[str, ...]:
+    """New names are numbered by the step of their first event, and then alphabetically."""
     first_step = np.full(len(names), _NEVER)
     for column in columns:
         np.minimum.at(first_step, facts[:, column], facts[:, 3])
-    known_ids = {clean(name): index for index, name in enumerate(known)}
+    known_ids = {clean(name): index for index, name in known.items()}
     ids = np.array([known_ids.get(clean(name), -1) for name in names], np.int64)
     fresh = np.flatnonzero((ids < 0) & (first_step != _NEVER))
-    check_limit(kind, len(known) + len(fresh), "Check that the right columns are read.")
+    check_limit(kind, next_id + len(fresh), "Check that the right columns are read.")
     fresh = np.array(sorted(fresh.tolist(), key=names.__getitem__), np.int64)
     fresh = fresh[np.argsort(first_step[fresh], kind="stable")]
-    ids[fresh] = len(known) + np.arange(len(fresh))
+    ids[fresh] = next_id + np.arange(len(fresh))
     for column in columns:
         facts[:, column] = ids[facts[:, column]]
     added = tuple(names[index] for index in fresh.tolist())
     if added:
-        _warn_of_lookalikes(kind, known, added, report)
+        _warn_of_lookalikes(kind, tuple(known.values()), added, report)
     return added
 
 

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.events.events import Events, distinct_facts
+from wgpnn_fast.events.events import Events, counted_facts, repeats_of
 from wgpnn_fast.events.provenance import ReadOptions
+from wgpnn_fast.events.silence import observed_end, warn_of_silence
 from wgpnn_fast.events.splits import PARTS
 from wgpnn_fast.reading.benchmarks import BENCHMARKS, benchmark_folder
 from wgpnn_fast.reading.folder import holds_ids, part_files, read_folder
-from wgpnn_fast.reading.numbering import renumber
-from wgpnn_fast.reading.rows import read_rows
 from wgpnn_fast.reading.splitting import choose_split
 from wgpnn_fast.reading.steps import choose_axis, place_rows
 
@@ -30,12 +29,14 @@ def read_events(source: Any, **options: Any) -> Events:
     sources = listed(source)
     folder = find_folder(sources)
     if folder and holds_ids(folder, settings):
-        return read_folder(folder, settings)
-
-    from wgpnn_fast.reading.read import read_tables  # a benchmark needs neither DuckDB nor pandas
-
-    files = part_files(folder) if folder else {}
-    return read_tables(list(files.values()) or sources, settings, list(files))
+        events = read_folder(folder, settings)
+    else:
+        files = part_files(folder) if folder else {}
+        events = read_tables(list(files.values()) or sources, settings, list(files))
+    if settings.observed_until:
+        events = replace(events, observed_end=observed_end(events, settings.observed_until, events.report))
+    warn_of_silence(events, events.report)
+    return events
 
 
 def listed(source: Any) -> list[Any]:
@@ -58,15 +59,21 @@ def find_folder(sources: list[Any]) -> Path | None:
 
 def read_tables(sources: Sequence[Any], options: ReadOptions, parts: Sequence[str] = ()) -> Events:
     """`parts` names the part of the split that each source holds, if they are divided so."""
+    # A benchmark needs neither DuckDB nor pandas.
+    from wgpnn_fast.reading.numbering import number_entities, number_relations
+    from wgpnn_fast.reading.rows import read_rows
+
     rows = read_rows(sources, options, ReadOptions(), parts=parts)
     report = rows.report
     if not len(rows.ids):
         raise InputError(f"There are no events below the header. {report.notes[0]}")
     axis = choose_axis(rows, options.time_unit)
     placed = place_rows(rows, axis)
-    entities = renumber(placed, "entities", rows.entities, (), report)
-    relations = renumber(placed, "relations", rows.relations, (), report)
-    facts = distinct_facts(placed)
+    entities, sides = number_entities(
+        placed, rows.entities, None, report, bipartite=bool(rows.reading.bipartite)
+    )
+    relations = number_relations(placed, rows.relations, (), report)
+    facts, counts = counted_facts(placed, rows.counts)
     report.duplicates = len(placed) - len(facts)
 
     spans = {}
@@ -77,4 +84,7 @@ def read_tables(sources: Sequence[Any], options: ReadOptions, parts: Sequence[st
     split = choose_split(facts[:, 3], axis, options, spans, report)
     if not axis.dated and not options.date_format and 20_000 < rows.start.min() <= rows.start.max() < 60_000:
         report.warn("The times are read as plain numbers. If they are days, pass --date-format excel.")
-    return Events(facts, entities, relations, axis, split, replace(rows.reading, time_unit=axis.unit), report)
+    reading = replace(rows.reading, time_unit=axis.unit)
+    repeats = repeats_of(counts) if rows.end is None else None
+    latest = float(rows.start.max())
+    return Events(facts, entities, relations, axis, split, reading, report, repeats, None, sides, latest)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import SOLE_RELATION
 from wgpnn_fast.events.provenance import LISTED_ROWS, LOG, ReadOptions, Report
 from wgpnn_fast.events.splits import PARTS
 from wgpnn_fast.reading.columns import PART_NAMES, column_flags, find_layout
@@ -16,6 +17,7 @@ from wgpnn_fast.reading.formats.sources import open_table
 from wgpnn_fast.reading.formats.table import Column
 from wgpnn_fast.reading.times import Times, is_open, parse_times
 
+MOST_IN_A_ROW = 10**9
 Mask = NDArray[np.bool_]
 
 
@@ -28,6 +30,7 @@ class Rows:
     end: Floats | None  # the last moment of a lasting fact; infinite where it is open
     precision: float  # seconds that a typical date covers
     part: NDArray[np.int8] | None  # index into PARTS
+    counts: Ints | None  # how many events each row stands for, if a column says so
     reading: ReadOptions  # as settled
     report: Report
 
@@ -90,6 +93,9 @@ def read_rows(
     `parts` names each source's part of the split.
     """
     columns, ledger, names, notes = _load(sources, options, known)
+    if "relation" not in columns:
+        columns["relation"] = Column.of(np.zeros(len(ledger.accepted), np.int32), [SOLE_RELATION])
+        names["relation"] = "none"
     for role in ("subject", "relation", "object"):
         ledger.reject(columns[role].empty(), lambda _, role=role: f"it has no {role}")  # type: ignore[misc]
 
@@ -102,7 +108,14 @@ def read_rows(
     if len(parts) > 1:
         part = np.repeat([PARTS.index(name) for name in parts], ledger.counts).astype(np.int8)
 
-    keep = ledger.accepted
+    keep, counts = ledger.accepted, None
+    if "count" in columns:
+        if end is not None:
+            raise InputError("A fact that lasts has no count. Pass --end-column none, or no --count-column.")
+        counts = _counts(columns["count"], ledger)
+        if zeros := np.count_nonzero(keep & (counts == 0)):
+            notes.append(f"{zeros:,} rows have a count of 0, so they are no events.")
+        keep = keep & (counts > 0)
     entities = Column.join([columns["subject"], columns["object"]])
     subjects, objects = entities.codes.reshape(2, -1)
     settled = {f"{role}_column": name for role, name in names.items()} | {"date_format": times.date_format}
@@ -114,6 +127,7 @@ def read_rows(
         None if end is None else end[keep],
         precision,
         None if part is None else part[keep],
+        None if counts is None else counts[keep],
         replace(options, **settled),
         ledger.report(notes),
     )
@@ -179,6 +193,17 @@ def _periods(
     if not lasting and (count := np.count_nonzero(lengths > 2 * max(precision, 86_400))):
         notes.append(f"{count:,} rows have a partial date, and are placed on its first day.")
     return start, end, precision
+
+
+def _counts(column: Column, ledger: _Ledger) -> Ints:
+    wholes = (text.removesuffix(".0") for text in column.values)
+    numbers = [int(text) if text.isdecimal() and len(text) < 19 else -1 for text in wholes]
+    counts = np.array(numbers, np.int64)[column.codes]
+    ledger.reject(
+        (counts < 0) | (counts > MOST_IN_A_ROW),
+        lambda row: f"the count {column[row][:80]!r} is not a whole number from 0 to {MOST_IN_A_ROW:,}",
+    )
+    return counts
 
 
 def _parts(column: Column, ledger: _Ledger) -> NDArray[np.int8]:

@@ -1,12 +1,18 @@
 """Chooses a step's length, and puts rows on the axis. A lasting fact is an event in each step it touches."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from wgpnn_fast.arrays import Floats, Ints, ranges
 from wgpnn_fast.events.dates import DAY, month_of
 from wgpnn_fast.events.events import check_limit
 from wgpnn_fast.events.time_axis import SECONDS_IN, TimeAxis
-from wgpnn_fast.reading.rows import Rows
+
+if TYPE_CHECKING:
+    from wgpnn_fast.reading.rows import Rows
 
 # The default unit grows until lasting facts make no more events than this, or than ten a row.
 EVENT_BUDGET = 3_000_000

@@ -1,4 +1,4 @@
-"""A run's events on disk: the facts as a tensor, and all else about them as JSON."""
+"""A run's events on disk: the facts and their counts as tensors, and all else about them as JSON."""
 
 import hashlib
 import json
@@ -15,6 +15,8 @@ from wgpnn_fast.runs.manifest import Manifest, StoredFile, damaged
 
 def store_events(run: Path, generation: int, events: Events) -> dict[str, list[StoredFile]]:
     facts = {"facts": np.ascontiguousarray(events.facts)}
+    if events.repeats is not None:
+        facts["counts"] = np.ascontiguousarray(events.repeats)
     return {
         "events": [store(run, generation, "events.safetensors", lambda path: save_file(facts, path))],
         "data": [store_json(run, generation, "data", events.describe())],
@@ -24,7 +26,10 @@ def store_events(run: Path, generation: int, events: Events) -> dict[str, list[S
 def load_events(run: Path, manifest: Manifest) -> Events:
     facts, description = manifest.paths(run, "events")[0], manifest.paths(run, "data")[0]
     try:
-        return Events.from_description(json.loads(description.read_bytes()), load_file(facts)["facts"])
+        tensors = load_file(facts)
+        return Events.from_description(
+            json.loads(description.read_bytes()), tensors["facts"], tensors.get("counts")
+        )
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(run, f"its events cannot be read ({error})") from error
 
@@ -35,4 +40,9 @@ def fingerprint(events: Events) -> str:
     bounds = [int(step) for step in (*events.split.bounds("valid"), events.split.test_end)]
     digest = hashlib.sha256(json.dumps([events.entities, events.relations, ends, bounds]).encode())
     digest.update(np.ascontiguousarray(events.facts).data)
+    # Only what version 1 could not be given, so that its runs still know their data.
+    if events.end > events.facts[-1, 3] + 1:
+        digest.update(str(events.end).encode())
+    if events.reading.count_column:
+        digest.update(np.ascontiguousarray(events.counts).data)
     return digest.hexdigest()
