@@ -19,15 +19,20 @@ class Names:
         self.names = names
         self.ids = {names[number]: number for number in (range(len(names)) if among is None else among)}
 
-    def id_of(self, name: object) -> int:
+    def find(self, name: object) -> int | None:
         """The id of a name, which may be padded, or have its accents composed differently."""
-        # A frame's column of whole numbers turns to floats when it has a gap.
-        text = str(int(name) if isinstance(name, float) and name.is_integer() else name)
-        trimmed = text.strip()
-        for spelling in (text, *(unicodedata.normalize(form, trimmed) for form in ("NFC", "NFD"))):
+        text = _text_of(name)
+        for spelling in (text, *(unicodedata.normalize(form, text.strip()) for form in ("NFC", "NFD"))):
             if spelling in self.ids:
                 return self.ids[spelling]
-        if matches := self.closest(trimmed):
+        return None
+
+    def id_of(self, name: object) -> int:
+        """As `find`, but an unknown name is an error that offers the closest."""
+        if (number := self.find(name)) is not None:
+            return number
+        text = _text_of(name)
+        if matches := self.closest(text.strip()):
             hint = f"The closest are {_quoted(matches)}."
         else:
             hint = f"None is close. The names look like {_quoted(list(self.ids)[:3])}."
@@ -57,6 +62,11 @@ class Names:
         for name in self.ids:
             groups.setdefault(_folded(name), []).append(name)
         return groups
+
+
+def _text_of(name: object) -> str:
+    # A frame's column of whole numbers turns to floats when it has a gap.
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
 
 
 def _folded(name: str) -> str:

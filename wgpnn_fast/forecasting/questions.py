@@ -1,6 +1,6 @@
 """From names and dates to the queries that a model answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from wgpnn_fast.arrays import Ints
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.names import Names
+from wgpnn_fast.forecasting.id_rows import IdRows, id_rows
 from wgpnn_fast.forecasting.query_rows import FIELDS, query_rows
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.output.text import counted
@@ -46,6 +47,14 @@ class Interpreter:
         self.relations = Names("relation", events.relations)
         self.first_step = int(events.facts[0, 3])
         self.next_step = int(events.facts[-1, 3]) + 1
+
+    def entity_ids(self, cells: Iterable[Any], side: str) -> IdRows:
+        """A column of the `side` "subject" or "object". A cell is a name, a pattern, a list or null."""
+        return id_rows(self.entities, cells)
+
+    def relation_ids(self, cells: Iterable[Any]) -> IdRows:
+        """A column of relations, with cells as in `entity_ids`."""
+        return id_rows(self.relations, cells)
 
     def question(self, fields: Mapping[str, Any], until: Any = None, as_of: Any = None) -> Question:
         """The question that `FIELDS` ask. Without a time, it is about the step after the history."""

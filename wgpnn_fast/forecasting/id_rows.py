@@ -1,0 +1,105 @@
+"""From a column of names, lists of names and patterns to ids. Each distinct cell is looked up once."""
+
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wgpnn_fast.arrays import Ints, offsets_of, ranges
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.names import Names
+
+ANY = -1
+MOST_FAULTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class IdRows:
+    """Ragged rows of sorted, distinct ids. A null cell's row is [ANY], and that of a bad cell is empty."""
+
+    offsets: Ints  # [rows + 1]
+    ids: Ints
+    names: Names
+    cells: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, row: int) -> Ints:
+        return self.ids[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def known(self) -> NDArray[np.bool_]:
+        return np.diff(self.offsets) > 0
+
+    def fault(self, row: int) -> str:
+        """Why a row is not known. Slow, since it looks for the closest names."""
+        for part in _parts(self.cells[row]):
+            if isinstance(part, re.Pattern) and not _find(self.names, part):
+                return f'No {self.names.kind} matches the pattern "{part.pattern}". See wgpnn names.'
+            if not _find(self.names, part):
+                try:
+                    self.names.ids_in(part)
+                except InputError as error:
+                    return str(error)
+        return f"The list of {self.names.kind} names is empty."
+
+    def checked(self) -> "IdRows":
+        """These rows, or an error that names the first bad ones."""
+        bad = np.flatnonzero(~self.known)[:MOST_FAULTS_SHOWN].tolist()
+        if bad:
+            several = len(self) > 1
+            raise InputError("\n".join(f"Query {row + 1}: " * several + self.fault(row) for row in bad))
+        return self
+
+
+def id_rows(names: Names, cells: Iterable[Any]) -> IdRows:
+    cells = list(cells)
+    # With its type, since 1 and True are equal keys and different names.
+    keys = [(type(cell), cell) if isinstance(cell, str | int | float) else _key(cell) for cell in cells]
+    numbers: dict[Hashable, int] = {}
+    codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    found = [_ids_of(names, cells[row]) for row in np.unique(codes, return_index=True)[1].tolist()]
+    lengths = np.array([len(ids) for ids in found], np.int64)
+    joined = np.array([number for ids in found for number in ids], np.int64)
+    ids = joined[ranges(offsets_of(lengths)[codes], lengths[codes])]
+    return IdRows(offsets_of(lengths[codes]), ids, names, cells)
+
+
+def is_null(cell: Any) -> bool:
+    return (
+        not cell.strip() if isinstance(cell, str) else not pd.api.types.is_list_like(cell) and pd.isna(cell)
+    )
+
+
+def _key(cell: Any) -> Hashable:
+    return (
+        None
+        if is_null(cell)
+        else tuple((type(part), part if isinstance(part, Hashable) else str(part)) for part in _parts(cell))
+    )
+
+
+def _parts(cell: Any) -> list[Any]:
+    return list(cell) if pd.api.types.is_list_like(cell) else [cell]
+
+
+def _ids_of(names: Names, cell: Any) -> list[int]:
+    if is_null(cell):
+        return [ANY]
+    found = [_find(names, part) for part in _parts(cell)]
+    return sorted({number for ids in found for number in ids}) if all(found) else []
+
+
+def _find(names: Names, part: Any) -> list[int]:
+    """The ids that a pattern matches, or that of a name, or those of the names that it lists with commas."""
+    if isinstance(part, re.Pattern):
+        return [number for name, number in names.ids.items() if part.search(name)]
+    if (number := names.find(part)) is not None:
+        return [number]
+    listed = [names.find(name) for name in str(part).split(",")]
+    return [] if None in listed else [number for number in listed if number is not None]
