@@ -44,13 +44,17 @@ class Interpreter:
     def __init__(self, events: Events) -> None:
         self.axis = events.axis
         self.entities = Names("entity", events.entities)
+        self.sides = {
+            side: self.entities if events.sides is None else events.entity_names(side)
+            for side in ("subject", "object")
+        }
         self.relations = Names("relation", events.relations)
         self.first_step = int(events.facts[0, 3])
-        self.next_step = int(events.facts[-1, 3]) + 1
+        self.next_step = events.end
 
     def entity_ids(self, cells: Iterable[Any], side: str) -> IdRows:
         """A column of the `side` "subject" or "object". A cell is a name, a pattern, a list or null."""
-        return id_rows(self.entities, cells)
+        return id_rows(self.sides[side], cells)
 
     def relation_ids(self, cells: Iterable[Any]) -> IdRows:
         """A column of relations, with cells as in `entity_ids`."""
