@@ -1,5 +1,6 @@
 """Forecasts events in temporal knowledge graphs, and says how sure it is."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,14 @@ if TYPE_CHECKING:
     from wgpnn_fast.models.base import Model
     from wgpnn_fast.reading.read import read_events
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Forecaster", "InputError", "Model", "RunError", "Unfinished", "load", "read_events", "train"]
+
+# An idle OpenMP thread spins 300,000 times before it sleeps, which starves another run on the same cores.
+# This many still bridge the gap between two ops. OpenMP reads the variable as torch is imported.
+_SPIN_COUNT = 3000
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", str(_SPIN_COUNT))
 
 # Imported on first use, so that `wgpnn --help` does not wait for torch.
 _MODULE_OF = {

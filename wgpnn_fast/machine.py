@@ -1,21 +1,65 @@
 """The cores and the memory that this process may use, within the limits of Linux control groups (1 or 2)."""
 
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 MOUNT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+_BIND_TO_PRIMARY = 2  # omp_proc_bind_primary: all threads share the first one's place
 
 
 def usable_cpus() -> frozenset[int]:
     """The CPUs that this process may run on, as `taskset`, `numactl` or a scheduler left them."""
     if hasattr(os, "sched_getaffinity"):
-        return frozenset(os.sched_getaffinity(0))
+        return _bound_cpus() or frozenset(os.sched_getaffinity(0))
     return frozenset(range(os.cpu_count() or 1))
+
+
+@contextmanager
+def unpinned() -> Iterator[None]:
+    """Threads that are started inside may use all usable CPUs, even if OpenMP has pinned this one."""
+    if not _bound_cpus():
+        yield
+        return
+    pinned = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, _bound_cpus())
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, pinned)
+
+
+@cache
+def openmp_function(name: str) -> Any:
+    """A function of torch's OpenMP runtime, or None. A preloaded runtime wins, as it does for torch."""
+    import torch
+
+    return getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(torch._C.__file__), name, None)
+
+
+def _bound_cpus() -> frozenset[int]:
+    """The CPUs of OpenMP's places; none unless OMP_PROC_BIND, OMP_PLACES or GOMP_CPU_AFFINITY binds threads.
+
+    Importing torch then pins the main thread to the first place, so its affinity no longer tells.
+    """
+    binding = "torch" in sys.modules and openmp_function("omp_get_proc_bind")
+    if not binding or binding() in (0, _BIND_TO_PRIMARY):
+        return frozenset()
+    cpus: set[int] = set()
+    for place in range(openmp_function("omp_get_num_places")()):
+        ids = (ctypes.c_int * openmp_function("omp_get_place_num_procs")(place))()
+        openmp_function("omp_get_place_proc_ids")(place, ids)
+        cpus.update(ids)
+    return frozenset(cpus)
 
 
 def default_threads(sharing_ranks: int = 1) -> int:

@@ -1,1 +1,3 @@
 """Ranks, metrics, the recency baseline and the report."""
+
+from wgpnn_fast import compiling  # noqa: F401

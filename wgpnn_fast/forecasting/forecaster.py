@@ -18,11 +18,13 @@ from wgpnn_fast.forecasting.context import unfinished
 from wgpnn_fast.forecasting.forecast import Forecast, batch_table, distinct_warnings
 from wgpnn_fast.forecasting.questions import Interpreter
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.ops.modes import default_modes, methods_in_default_modes
 from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, writing_output
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
 
 
+@methods_in_default_modes
 class Forecaster:
     """A trained run. Get one from `train` or `load`."""
 
@@ -189,6 +191,7 @@ class Forecaster:
         self._interpreter = Interpreter(run.events)
 
 
+@default_modes()
 def load(
     path: str | Path,
     *,
@@ -200,6 +203,7 @@ def load(
     return Forecaster(open_run(Path(path).absolute(), model_class=model, backend=backend, device=device))
 
 
+@default_modes()
 def train(
     events: Any,
     out: str | Path,
@@ -245,4 +249,4 @@ def train(
 
 def _warn(forecasts: Sequence[Forecast]) -> None:
     for sentence in distinct_warnings(forecasts):
-        warnings.warn(sentence, stacklevel=3)
+        warnings.warn(sentence, stacklevel=4)

@@ -10,6 +10,7 @@ import torch
 
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch
+from wgpnn_fast.machine import unpinned
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.training.batches import Batches, Epoch, share_of
 from wgpnn_fast.training.optimizer import clip_gradients, make_optimizer, sum_gradients
@@ -46,7 +47,8 @@ class Stepper:
                 with self.timed("gather"):
                     ready = coming.result() if coming else self._gather(plan, step)
                 if look_ahead and step + 1 < len(self.batches):
-                    coming = helper.submit(self._gather, plan, step + 1)
+                    with unpinned():
+                        coming = helper.submit(self._gather, plan, step + 1)
                 yield ready
 
     def step(self, gathered: Gathered, learning_rate: float) -> float:

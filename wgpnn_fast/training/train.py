@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from wgpnn_fast.compiling import announced
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.machine import use_threads
@@ -77,6 +78,7 @@ class Job:
     def train(self, events: Events | None, stop: StopRequest) -> None:
         with joined_processes() as processes, ExitStack() as held:
             loud = self.progress and processes.rank == 0
+            held.enter_context(announced(loud))
             processes.first(lambda: check_target(self.run, resume=self.resume, overwrite=self.overwrite))
             continues = self.resume and processes.first(lambda: holds_run(self.run))
             manifest, stepper = (self._continue if continues else self._begin)(events, processes, held)
