@@ -78,12 +78,12 @@ def update(run, killed_at_sync=0):
 
 def test_an_update_that_is_killed_at_any_write_is_all_or_nothing(tmp_path, unbroken):
     sizes = []
-    for sync in range(1, 8):
+    for sync in range(1, 9):
         run = shutil.copytree(unbroken, tmp_path / str(sync))
         assert status_of(start(update, run, sync)) == -signal.SIGKILL
         with edit_run(run, model_class=Bilinear) as editor:
             sizes.append(len(editor.run.events) - len(small_events()))
-    assert sizes == [0, 0, 0, 0, 0, 0, -1]
+    assert sizes == [0, 0, 0, 0, 0, 0, 0, -1]
 
 
 def wait_with_the_lock(run):

@@ -130,7 +130,15 @@ def score_facts(model: Model, history: History, calibration: Calibration, facts:
     if not len(facts):
         return {"facts": 0}
     queries, targets = ask_both_ways(facts, history.relation_count)
-    return measure_outcomes(model, history, calibration, queries, targets, 0.9).metrics("time")
+    outcomes = measure_outcomes(model, history, calibration, queries, targets, 0.9)
+    baseline = baseline_ranks(history, queries, targets, Protocol("test", "single", "time")).time
+    inverse = queries.relation[rows_of(targets.offsets)] // history.relation_count
+
+    def measure(rows: Ints) -> dict[str, Any]:
+        return outcomes[rows].metrics("time") | {"baseline": rank_metrics(baseline[rows])}
+
+    directions = [{"direction": DIRECTIONS[key]} | measure(rows) for key, rows in _groups(inverse)]
+    return measure(np.arange(len(inverse))) | {"by_direction": directions}
 
 
 def _groups(keys: Ints) -> Iterator[tuple[int, Ints]]:

@@ -28,7 +28,8 @@ def update_run(
             calibration = calibration.followed(editor.run.model, history, since=int(changed.min()))
         summary = _summarize(editor.run, change, history, calibration) | {"dry_run": dry_run}
         if not dry_run and len(changed):
-            editor.replace_events(change.events, calibration)
+            updates = [*editor.run.updates, *_record(editor.run, change, summary["scores"])]
+            editor.replace_events(change.events, calibration, updates)
         return editor.run, summary
 
 
@@ -47,3 +48,21 @@ def _summarize(run: Run, change: Change, history: History, calibration: Calibrat
         "valid_mrr": run.manifest.progress.best_mrr,
         "reading": asdict(change.report),
     }
+
+
+def _record(run: Run, change: Change, scores: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """What the run keeps of an update that added events."""
+    if scores is None:
+        return []
+    axis, (first, last) = run.events.axis, change.added[[0, -1], 3].tolist()
+    record = {
+        "first": axis.label(first),
+        "last": axis.label(last),
+        "first_step": first,
+        "last_step": last,
+        "added": len(change.added),
+        "removed": len(change.removed),
+        "learned_until": axis.label(run.learned_until),
+        "already_learned": bool(first < run.learned_until),
+    }
+    return [record | scores]

@@ -3,14 +3,15 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.output.ownership import RUN_FORMAT
 from wgpnn_fast.settings import Settings
 
-FORMAT = "wgpnn-run"
 VERSION = 2
 # What each setting was in a run that does not state it. Today's defaults may change; these never do.
 SETTINGS_THEN: dict[str, Any] = {
@@ -26,6 +27,8 @@ SHAPE = ("entity_count", "relation_count", "first_step", "training_span")
 MANIFEST = "manifest.json"
 PREVIOUS_MANIFEST = "manifest.previous.json"
 STATE = "state"
+# Before a role: its files as they were before the last update.
+UNDO = "undo:"
 STATE_FILE = re.compile(r"(?P<generation>\d{6,})-[a-z]+(-\d+)?\.(json|safetensors)")
 
 
@@ -96,7 +99,11 @@ class Manifest:
     log: list[dict[str, Any]] = field(default_factory=list)
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, indent=1) + "\n"
+        return json.dumps({"format": RUN_FORMAT, "version": VERSION, **asdict(self)}, indent=1) + "\n"
+
+    def current_files(self) -> dict[str, list[StoredFile]]:
+        """The files without those that are kept only to take an update back."""
+        return {role: files for role, files in self.files.items() if not role.startswith(UNDO)}
 
     def paths(self, run: Path, role: str) -> list[Path]:
         """The verified files of one role."""
@@ -131,8 +138,10 @@ def read_manifest(run: Path) -> Manifest:
 
 def damaged(run: Path, cause: str) -> InputError:
     fix = "Restore it from a copy"
-    if (run / PREVIOUS_MANIFEST).is_file():
-        fix += f", or copy {PREVIOUS_MANIFEST} over {MANIFEST} to try the checkpoint before"
+    with suppress(OSError):
+        previous, bad_file = (run / PREVIOUS_MANIFEST).read_bytes(), STATE_FILE.search(cause)
+        if not bad_file or bad_file.group().encode() not in previous:
+            fix += f", or copy {PREVIOUS_MANIFEST} over {MANIFEST} to try the checkpoint before"
     return InputError(f"The run {run} is damaged: {cause}. {fix}.")
 
 
@@ -161,7 +170,7 @@ def _read_json(run: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {run / MANIFEST}: {error.strerror}.") from error
     except ValueError as error:
         raise damaged(run, f"{MANIFEST} is truncated or is not JSON") from error
-    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+    if not isinstance(stored, dict) or stored.get("format") != RUN_FORMAT:
         raise ForeignManifest(f"{run} is not a run folder: its {MANIFEST} belongs to another program.")
     return stored
 

@@ -1,7 +1,7 @@
 """Opening a run, and replacing its events."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +13,11 @@ from wgpnn_fast.errors import InputError, RunError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.output.files import user_path
 from wgpnn_fast.runs.building import build_model, choose_model, restore_shape
 from wgpnn_fast.runs.disk import locked
 from wgpnn_fast.runs.generations import commit, last_generation, store_json, tidy
-from wgpnn_fast.runs.manifest import Manifest, damaged, read_manifest
+from wgpnn_fast.runs.manifest import UNDO, Manifest, damaged, read_manifest
 from wgpnn_fast.runs.stored_events import load_events, store_events
 from wgpnn_fast.runs.stored_tensors import load_weights
 from wgpnn_fast.settings import Settings
@@ -34,6 +35,7 @@ class Run:
     events: Events
     model: Model
     stored_calibration: Calibration | None
+    updates: Sequence[dict[str, Any]] = ()  # each update's period and scores, in the order they were made
 
     @property
     def settings(self) -> Settings:
@@ -47,6 +49,11 @@ class Run:
     @property
     def log(self) -> list[dict[str, Any]]:
         return self.manifest.log
+
+    @property
+    def learned_until(self) -> int:
+        """The first step that the weights were not trained on. The validation split only chose among them."""
+        return self.events.split.valid_start
 
     @cached_property
     def history(self) -> History:
@@ -68,7 +75,8 @@ class Run:
             if len(names) > len(known) and not self.model.accepts_new_names:
                 raise InputError(
                     f"The {self.settings.model} model cannot take new {kind}, such as {names[len(known)]!r}. "
-                    "Train a new run on all the events, or use --model evidence."
+                    "Train a new run on all the events, or first change to a model that can: "
+                    f"wgpnn refit {self.path} --model evidence --out NEW"
                 )
 
 
@@ -80,7 +88,7 @@ def open_run(
     device: str | None = None,
 ) -> Run:
     """Open a run, also while it trains. It opens on the CPU by default, wherever it was trained."""
-    run = Path(path)
+    run = user_path(path)
 
     def load(manifest: Manifest) -> Run:
         settings = replace(
@@ -88,18 +96,26 @@ def open_run(
         )
         chosen = choose_model(settings.model, model_class)
         if "weights" not in manifest.files:
-            raise InputError(f"The run {run} has no checkpoint yet. Train it with --resume.")
+            raise InputError(
+                f"The run {run} has no checkpoint yet. Continue it with: wgpnn train --out {run} --resume"
+            )
         events = load_events(run, manifest)
         model = build_model(chosen, settings, restore_shape(run, manifest, events, chosen))
         load_weights(run, manifest, "best" if "best" in manifest.files else "weights", model)
-        return Run(run, manifest, events, model.eval(), _load_calibration(run, manifest))
+        calibration, updates = _load_calibration(run, manifest), load_updates(run, manifest)
+        return Run(run, manifest, events, model.eval(), calibration, updates)
 
     return _read_generation(run, load)
 
 
 def read_run_events(path: str | PathLike[str]) -> Events:
     """A run's events, without its model."""
-    return _read_generation(Path(path), lambda manifest: load_events(Path(path), manifest))
+    run = user_path(path)
+    return _read_generation(run, lambda manifest: load_events(run, manifest))
+
+
+def load_updates(run: Path, manifest: Manifest) -> list[dict[str, Any]]:
+    return json.loads(manifest.paths(run, "updates")[0].read_bytes()) if "updates" in manifest.files else []
 
 
 @dataclass
@@ -108,23 +124,54 @@ class RunEditor:
 
     run: Run
 
-    def replace_events(self, events: Events, calibration: Calibration | None = None) -> Run:
-        """Commit these events as the run's history, with the calibration that has followed them.
+    def replace_events(
+        self,
+        events: Events,
+        calibration: Calibration | None = None,
+        updates: Sequence[dict[str, Any]] | None = None,
+    ) -> Run:
+        """Commit these events as the run's history, with the calibration and scores that follow them.
 
         They may only append to its names.
         """
         run = self.run
         run.check_names(events)
         generation = last_generation(run.path) + 1
-        files = run.manifest.files | store_events(run.path, generation, events)
+        updates = run.updates if updates is None else updates
+        before = run.manifest.current_files()
+        files = before | store_events(run.path, generation, events)
+        files["updates"] = [store_json(run.path, generation, "updates", updates)]
+        files |= {UNDO + role: stored for role, stored in before.items()}
         stored = run.stored_calibration
         if stored and calibration and calibration is not stored:
             files["calibration"] = [store_json(run.path, generation, "calibration", calibration.to_dict())]
             stored = calibration
         manifest = replace(run.manifest, generation=generation, files=files)
         commit(run.path, manifest)
-        self.run = replace(run, manifest=manifest, events=events, stored_calibration=stored)
+        self.run = replace(run, manifest=manifest, events=events, stored_calibration=stored, updates=updates)
         return self.run
+
+    def undo(self) -> Run:
+        """Commit the run as it was before its last update."""
+        run = self.run
+        earlier = before_last_update(run)
+        commit(run.path, earlier.manifest)
+        self.run = earlier
+        return earlier
+
+
+def before_last_update(run: Run) -> Run:
+    files = {
+        role.removeprefix(UNDO): kept for role, kept in run.manifest.files.items() if role.startswith(UNDO)
+    }
+    if not files:
+        raise InputError(
+            f"The run {run.path} has no update to undo. Only the last one can be taken back, and only until "
+            "the run trains on. Correct older events with --replace-from and --replace-until."
+        )
+    manifest = replace(run.manifest, generation=run.manifest.generation + 1, files=files)
+    calibration, updates = _load_calibration(run.path, manifest), load_updates(run.path, manifest)
+    return Run(run.path, manifest, load_events(run.path, manifest), run.model, calibration, updates)
 
 
 @contextmanager
@@ -136,7 +183,7 @@ def edit_run(
     device: str | None = None,
 ) -> Iterator[RunEditor]:
     """Lock a run and open it."""
-    run = Path(path)
+    run = user_path(path)
     read_manifest(run)  # leaves no lock file in a folder that is not a run
     with locked(run), kept_tidy(run):
         yield RunEditor(open_run(run, model_class=model_class, backend=backend, device=device))

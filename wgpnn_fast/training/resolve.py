@@ -34,7 +34,7 @@ def resumed(manifest: Manifest, settings: Settings, steps_in_epoch: int) -> Mani
             progress.stale_epochs = 0
     if progress.epoch < settings.epochs and progress.stale_epochs < settings.patience:
         progress.finished = False
-    return replace(manifest, settings=settings, progress=progress)
+    return replace(manifest, settings=settings, progress=progress, files=manifest.current_files())
 
 
 def resumed_settings(manifest: Manifest, given: Mapping[str, Any]) -> Settings:
