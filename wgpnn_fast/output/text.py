@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 # Control characters move a terminal's cursor and are illegal in SVG; the rest reorder or break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -33,3 +34,18 @@ def aligned(rows: Sequence[Sequence[str]], alignment: str = "<") -> list[str]:
         ).rstrip()
         for row in cells
     ]
+
+
+class Table(NamedTuple):
+    """Cells that are spelt out already, for the terminal or a page."""
+
+    header: list[str]
+    rows: list[list[str]]
+    alignment: str = "<"  # as in `aligned`
+
+    @property
+    def sides(self) -> str:
+        return self.alignment.ljust(len(self.header), ">")
+
+    def lines(self) -> list[str]:
+        return aligned([self.header, *self.rows], self.alignment)
