@@ -3,7 +3,6 @@
 import inspect
 import re
 import tomllib
-from dataclasses import fields
 from operator import attrgetter
 from pathlib import Path
 
@@ -39,7 +38,7 @@ SIGNATURES = {
 COMPUTING = "backend device threads"
 SETTINGS = f"""{COMPUTING} config model seed points history dim dropout words no-words gp no-gp approximation
     epochs patience batch-size learning-rate weight-decay schedule clip horizon-share sampled-objects
-    checkpoint-every"""
+    checkpoint-every set"""
 READING = """subject-column relation-column object-column time-column end-column split-column valid-from
     test-from time-unit date-format encoding delimiter sheet"""
 TRAINING = f"{SETTINGS} out max-time quiet"
@@ -47,10 +46,10 @@ FLAGS = {
     "demo": f"{COMPUTING} out plot",
     "inspect": f"DATA {READING} {SETTINGS}",
     "train": f"DATA {READING} {TRAINING} resume overwrite",
-    "evaluate": f"RUN {COMPUTING} split steps filter coverage ranks report",
-    "forecast": f"""RUN {COMPUTING} subject object relation at until as-of queries top candidates coverage
-        min-probability plot out encoding""",
-    "update": f"RUN DATA {COMPUTING} {READING} replace-from dry-run",
+    "evaluate": f"RUN {COMPUTING} model split steps filter coverage ranks report",
+    "forecast": f"""RUN {COMPUTING} model subject object relation at until as-of queries top candidates
+        coverage min-probability plot out encoding""",
+    "update": f"RUN DATA {COMPUTING} model {READING} replace-from dry-run",
     "refit": f"RUN {TRAINING} tail resume overwrite",
     "search": f"DATA {READING} {TRAINING} trials",
     "info": "",
@@ -98,5 +97,5 @@ def test_the_version_is_the_projects():
 
 def test_the_reference_names_everything():
     quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    names = {*wgpnn_fast.__all__, *ops.__all__, *FLAGS, *(setting.name for setting in fields(Settings))}
+    names = {*wgpnn_fast.__all__, *ops.__all__, *FLAGS, *Settings.names()}
     assert names <= set(re.findall(r"\w+", quoted))

@@ -18,7 +18,7 @@ def _setting(
 class Settings:
     """What a run is trained with. A model's `default_settings` replace the defaults given here."""
 
-    model: str = _setting("evidence", "evidence, or paper for WGP-NN as published")
+    model: str = _setting("evidence", "evidence, paper for WGP-NN as published, or your module:Class")
     backend: str = _setting("fast", "native kernels, or their pure-torch twins", choices=("fast", "torch"))
     device: str = _setting("cpu", "torch device; any but cpu needs the torch backend")
     threads: int = _setting(0, "CPU threads; 0 takes the cores that this process may use", high=1024)
@@ -43,8 +43,13 @@ class Settings:
     sampled_objects: int = _setting(0, "train against this many sampled objects; 0 uses all (evidence model)")
     checkpoint_every: float = _setting(300.0, "seconds between checkpoints inside an epoch")
 
+    # The values of a model's `own_settings`. To a user they are settings like the others, and this is none.
+    own: dict[str, Any] = field(default_factory=dict, hash=False)
+
     def __post_init__(self) -> None:
-        for setting in fields(self):
+        if not isinstance(self.own, dict):
+            raise InputError(f"own must hold a model's own settings by name, not {self.own!r}.")
+        for setting in (setting for setting in fields(self) if setting.metadata):
             name, value = setting.name, getattr(self, setting.name)
             kind: Any = type(setting.default)
             low, high, choices = (setting.metadata[key] for key in ("low", "high", "choices"))
@@ -61,5 +66,14 @@ class Settings:
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
         """Settings from keyword arguments or a file's keys, refusing any name that is not a setting."""
-        refuse_unknown(values, [setting.name for setting in fields(cls)], "setting")
+        refuse_unknown(values, cls.names(), "setting")
         return cls(**values)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        """Of the settings that every model has."""
+        return [setting.name for setting in fields(cls) if setting.metadata]
+
+    def to_dict(self) -> dict[str, Any]:
+        """As a user gives them, with a model's own beside the others."""
+        return {name: getattr(self, name) for name in self.names()} | self.own

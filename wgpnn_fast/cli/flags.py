@@ -4,17 +4,18 @@ import argparse
 import math
 import tomllib
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import InputError, refuse_unknown
 from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.output.files import user_path
 from wgpnn_fast.settings import Settings
 
 if TYPE_CHECKING:
     from wgpnn_fast.events.events import Events
+    from wgpnn_fast.models.base import Model
     from wgpnn_fast.runs.run import Run
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -34,12 +35,20 @@ def add_settings(parser: ArgumentParser) -> None:
     group.add_argument(
         "--config", metavar="FILE", help="TOML file of settings and reading options; flags win"
     )
-    _add_fields(group, Settings)
+    _add_fields(group, Settings, only=Settings.names())
+    text = "one of the own_settings of your --model module:Class; may be repeated"
+    group.add_argument("--set", metavar="NAME=VALUE", action="append", default=[], help=text)
 
 
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder")
+    add_model(parser)
     add_computing(parser)
+
+
+def add_model(parser: ArgumentParser) -> None:
+    text = "the class of a run that was trained with a model of your own"
+    parser.add_argument("--model", metavar="MODULE:CLASS", default=argparse.SUPPRESS, help=text)
 
 
 def add_computing(parser: ArgumentParser) -> None:
@@ -68,20 +77,40 @@ def add_target(parser: ArgumentParser) -> None:
 def target(arguments: Namespace) -> dict[str, Any]:
     """What the flags of `add_target` ask of the trainer."""
     return {name: getattr(arguments, name) for name in ("resume", "overwrite", "max_time")} | {
-        "progress": not arguments.quiet
+        "progress": not arguments.quiet,
+        "model_class": own_model(arguments),
     }
 
 
 def given(arguments: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings and the reading options that the user set, in flags or in the config file."""
-    reading_names = {option.name for option in fields(ReadOptions)}
-    names = reading_names | {setting.name for setting in fields(Settings)}
-    values = _read_config(arguments.config) if getattr(arguments, "config", None) else {}
-    values |= {name: value for name, value in vars(arguments).items() if name in names}
-    reading = {name: values.pop(name) for name in reading_names & values.keys()}
+    values = _typed_values(arguments)
+    reading = {
+        option.name: values.pop(option.name) for option in fields(ReadOptions) if option.name in values
+    }
+    own: Mapping[str, Any] = {}
+    if model_class := own_model(arguments):
+        from wgpnn_fast.runs.building import model_name
+
+        values["model"], own = model_name(model_class), model_class.own_settings
+    values |= _own_values(getattr(arguments, "set", []), own)
     # Refuses a bad setting before the data is read. A resumed run may have the backend that a device needs.
-    Settings.from_mapping({"backend": "torch"} | values)
+    refuse_unknown(values, [*Settings.names(), *own], "setting")
+    Settings.from_mapping({"backend": "torch"} | {name: values[name] for name in values if name not in own})
     return values, reading
+
+
+def own_model(arguments: Namespace) -> "type[Model] | None":
+    """The class that the user named as module:Class."""
+    name = _typed_values(arguments).get("model")
+    if not (isinstance(name, str) and ":" in name):
+        return None
+    from wgpnn_fast.models.own import import_class
+    from wgpnn_fast.runs.building import model_name
+
+    model_class = import_class(name)
+    model_name(model_class)  # refuses what is no model
+    return model_class
 
 
 def source(arguments: Namespace) -> str | list[str]:
@@ -100,7 +129,11 @@ def open_given_run(arguments: Namespace) -> "Run":
     from wgpnn_fast.runs.run import open_run
 
     use_threads(settings.get("threads", 0))
-    return open_run(arguments.run, backend=settings.get("backend"), device=settings.get("device"))
+    where = {name: settings.get(name) for name in ("backend", "device")}
+    run = open_run(arguments.run, model_class=own_model(arguments), **where)
+    if settings.get("model", run.settings.model) != run.settings.model:
+        raise InputError(f"The run {arguments.run} holds the {run.settings.model} model. Leave --model out.")
+    return run
 
 
 def duration(text: str) -> float:
@@ -126,6 +159,32 @@ def _add_fields(group: Any, options: Any, only: Collection[str] | None = None) -
             kind = {"choices": choices, "metavar": None if choices else word}
         flag, text = "--" + option.name.replace("_", "-"), option.metadata["help"].replace("%", "%%")
         group.add_argument(flag, default=argparse.SUPPRESS, help=text, **kind)
+
+
+def _typed_values(arguments: Namespace) -> dict[str, Any]:
+    names = {*Settings.names(), *(option.name for option in fields(ReadOptions))}
+    values = _read_config(arguments.config) if getattr(arguments, "config", None) else {}
+    return values | {name: value for name, value in vars(arguments).items() if name in names}
+
+
+def _own_values(assignments: list[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of `--set`, each read as its default's type."""
+    values = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not (equals and defaults):
+            raise InputError(
+                f"--set takes NAME=VALUE for the own_settings of a --model module:Class, not {assignment!r}."
+            )
+        name = name.replace("-", "_")
+        refuse_unknown([name], list(defaults), "own setting")
+        kind = type(defaults[name])
+        try:
+            values[name] = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+        except (KeyError, TypeError, ValueError):
+            wanted = "true or false" if kind is bool else f"of type {kind.__name__}"
+            raise InputError(f"{name} must be {wanted}, not {text!r}.") from None
+    return values
 
 
 def _read_config(path: str) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from wgpnn_fast.cli import flags
@@ -25,7 +24,8 @@ def run(arguments: Namespace) -> None:
     from wgpnn_fast.training.memory import estimate_memory, memory_limit
     from wgpnn_fast.training.resolve import resolve_settings
 
-    settings = resolve_settings(events, given)
+    model_class = flags.own_model(arguments)
+    settings = resolve_settings(events, given, model_class)
     spread = events.facts[:: -(-len(events) // EXAMPLES)].tolist()
     result = events.summary() | {
         "examples": [
@@ -37,8 +37,8 @@ def run(arguments: Namespace) -> None:
             }
             for s, p, o, step in spread
         ],
-        "settings": asdict(settings),
-        "memory_bytes": estimate_memory(events, settings),
+        "settings": settings.to_dict(),
+        "memory_bytes": estimate_memory(events, settings, model_class),
         "memory_limit_bytes": memory_limit(),
     }
     show(arguments, result, _describe)

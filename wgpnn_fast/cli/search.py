@@ -5,6 +5,7 @@ from typing import Any
 
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.printing import labelled, show
+from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.provenance import ReadOptions
 
 SUMMARY = "search the paper's grid of settings on the validation split; a setting that you give stays fixed"
@@ -24,6 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     settings, reading = flags.given(arguments)
+    if flags.own_model(arguments):
+        raise InputError("A search covers the built-in models. Train each setting, then run wgpnn compare.")
     events = flags.read_data(arguments, reading)
     from wgpnn_fast.training.search import search
 

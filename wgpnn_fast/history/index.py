@@ -7,6 +7,7 @@ import numpy as np
 
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.neighbours import NeighbourIndex, Neighbours
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.history.timeline import HalfLives, SmallInts, Timeline, build_timeline, count_all, find_all
 from wgpnn_fast.history.windows import Windows, extract_windows
@@ -86,6 +87,16 @@ class History:
         self.check(queries)
         keys = queries.subject, queries.relation, queries.cutoff
         return Windows(*extract_windows(self.pairs, *keys, length, most_objects))
+
+    def neighbours(self, entities: Ints, cutoffs: Ints, most: int = 64) -> Neighbours:
+        """Each entity's `most` latest events before its cut-off."""
+        entities = np.asarray(entities, np.int64)
+        _check_ids("entity", entities, self.entity_count)
+        return self._neighbour_index.latest(entities, np.asarray(cutoffs, np.int64), most)
+
+    @cached_property
+    def _neighbour_index(self) -> NeighbourIndex:
+        return NeighbourIndex(*self.directed())
 
     def pair_events(self, subject: int, relation: int, cutoff: int) -> tuple[SmallInts, SmallInts]:
         """Steps and objects of (subject, relation, ·) before the cut-off, oldest first."""

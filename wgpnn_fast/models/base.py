@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch, Queries
 from wgpnn_fast.history.timeline import HalfLives
+from wgpnn_fast.models.own import naming_faults
 from wgpnn_fast.ops import uce_loss
 from wgpnn_fast.settings import Settings
 
@@ -61,6 +63,8 @@ class Shape:
 class Model(nn.Module):
     """Gives every object's logit a mean and a variance. A model of your own overrides `forward`."""
 
+    # Further settings of this class, with their defaults. Their values are in `settings.own`.
+    own_settings: ClassVar[Mapping[str, bool | int | float | str]] = {}
     description_class: ClassVar[type[Description]] = Description
     # The latest version of that description. A run of a later one is refused.
     description_version: ClassVar[int] = 1
@@ -75,6 +79,11 @@ class Model(nn.Module):
         super().__init__()
         self.settings = settings
         self.shape = shape
+
+    @property
+    def learns(self) -> bool:
+        """Whether training has any parameter to change."""
+        return any(parameter.requires_grad for parameter in self.parameters())
 
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
@@ -101,19 +110,29 @@ class Model(nn.Module):
         """The input of `forward`, from facts before each cut-off. Runs on a thread beside training."""
         return queries, history.windows(queries, self.settings.history)
 
-    def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
-        """Mean and variance of the logits, each [B, E]."""
-        raise NotImplementedError
+    def forward(self, inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        """Mean and variance of the logits, each [B, E]. Plain logits have no variance."""
+        raise InputError(f"{type(self).__name__} must define forward(self, inputs), which gives the logits.")
 
     def gather_batch(self, history: History, batch: Batch) -> Any:
         """The input of `loss`."""
-        return self.gather(history, batch.queries)
+        with naming_faults(type(self)):
+            return self.gather(history, batch.queries)
 
     def loss(self, inputs: Any, batch: Batch) -> Tensor:
         """The loss, summed over the batch's facts."""
+        with naming_faults(type(self)):
+            output = self(inputs)
         mean, variance = self._checked(
-            self(inputs), len(batch.queries), len(self.shape.entities), or_more=self.accepts_new_names
+            output, len(batch.queries), len(self.shape.entities), or_more=self.accepts_new_names
         )
+        if not self.learns:
+            return torch.zeros((), requires_grad=True)
+        if torch.is_grad_enabled() and not (mean.requires_grad or variance.requires_grad):
+            raise InputError(
+                f"What {type(self).__name__}.forward returns does not depend on its parameters, so nothing "
+                "can be learned. Compute it from them in torch, with no detach, item or NumPy on the way."
+            )
         rows = self.tensor(rows_of(batch.targets.offsets))
         target = self.tensor(batch.targets.objects)
         settings = self.settings
@@ -125,10 +144,10 @@ class Model(nn.Module):
         Queries that are sorted by cut-off make the fewest tiles.
         """
         for rows in self._tiles(history, queries):
-            with torch.no_grad():
+            with torch.no_grad(), naming_faults(type(self)):
                 output = self(self.gather(history, queries[rows]))
             mean, variance = self._checked(output, rows.stop - rows.start, history.entity_count)
-            yield rows, mean.cpu(), variance.cpu()
+            yield rows, mean.detach().cpu(), variance.detach().cpu()
 
     def step_bytes(self, rows: int) -> int:
         """About how much memory a training step on so many queries takes, beside the weights' own."""
@@ -140,12 +159,19 @@ class Model(nn.Module):
         found = [tuple(part.shape) if isinstance(part, Tensor) else type(part).__name__ for part in parts]
         if or_more and found and isinstance(found[0], tuple):
             objects = max(objects, *found[0][-1:], 0)
-        if found != [(rows, objects)] * 2:
+        name = type(self).__name__
+        if found not in ([(rows, objects)], [(rows, objects)] * 2):
             raise InputError(
-                f"{type(self).__name__}.forward must return a mean and a variance, each a tensor of shape "
+                f"{name}.forward must return logits, or their mean and variance, each a tensor of shape "
                 f"(queries, entities) = {rows, objects}. It returned {' and '.join(map(str, found))}."
             )
-        return parts[0], parts[1]
+        precision = torch.promote_types(self._like().dtype, torch.float32)
+        mean = parts[0].to(precision)
+        if len(parts) == 1:
+            return mean, torch.zeros_like(mean)
+        if parts[1].numel() and parts[1].min() < 0:
+            raise InputError(f"{name}.forward returned a negative variance. Pass it through softplus or exp.")
+        return mean, parts[1].to(precision)
 
     def _tiles(self, history: History, queries: Queries) -> Iterator[slice]:
         """With `batches_by_time`, a tile's queries share their cut-off."""
@@ -157,7 +183,12 @@ class Model(nn.Module):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this model's device; real numbers take the parameters' precision."""
-        like = next(self.parameters())
+        like = self._like()
         return torch.as_tensor(
             array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device
         )
+
+    def _like(self) -> Tensor:
+        real = (tensor for tensor in chain(self.parameters(), self.buffers()) if tensor.is_floating_point())
+        like = next(real, None)
+        return torch.empty(0, dtype=torch.float32, device=self.settings.device) if like is None else like

@@ -1,6 +1,8 @@
 """From a run's settings to its model. A class is never imported by a name that a run folder gives."""
 
+import inspect
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,6 +11,7 @@ from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.evidence.model import EvidenceModel
+from wgpnn_fast.models.own import naming_faults, own_values
 from wgpnn_fast.models.paper import PaperModel
 from wgpnn_fast.runs.generations import store_json
 from wgpnn_fast.runs.manifest import SHAPE, Manifest, StoredFile, newer
@@ -21,7 +24,8 @@ MODELS: dict[str, type[Model]] = {"evidence": EvidenceModel, "paper": PaperModel
 def model_name(model_class: type[Model]) -> str:
     """The `model` setting of a run that is trained with this class."""
     if not (isinstance(model_class, type) and issubclass(model_class, Model)):
-        raise InputError(f"A model of your own must be a subclass of wgpnn_fast.Model, not {model_class!r}.")
+        given = "an instance: pass the class itself" if isinstance(model_class, Model) else repr(model_class)
+        raise InputError(f"A model of your own must be a subclass of wgpnn_fast.Model, not {given}.")
     built_in = (name for name, known in MODELS.items() if known is model_class)
     return next(built_in, _OWN + model_class.__name__)
 
@@ -37,10 +41,13 @@ def choose_model(name: str, model_class: type[Model] | None) -> type[Model]:
         own = name.removeprefix(_OWN)
         raise InputError(
             f"The model is your own class {own}, and a run folder holds no code. "
-            f"Pass it again from Python, as in wgpnn_fast.load(path, model={own})."
+            f"Name it again, as in --model my_module:{own}, or wgpnn_fast.load(path, model={own})."
         )
     if name not in MODELS:
-        raise InputError(f"model must be {' or '.join(MODELS)}, not {name!r}.")
+        raise InputError(
+            f"model must be {' or '.join(MODELS)}, not {name!r}. "
+            "A model of your own is its class in Python, and module:Class on the command line."
+        )
     return MODELS[name]
 
 
@@ -80,4 +87,27 @@ def build_model(model_class: type[Model], settings: Settings, shape: Shape) -> M
     check_device(settings.device)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        return model_class(settings, shape).to(settings.device)
+        return _construct(model_class, settings, shape).to(settings.device)
+
+
+def sketch_model(model_class: type[Model], settings: Settings, shape: Shape) -> Model:
+    """A model to measure. A built-in one takes no memory; a user's may not work on the meta device."""
+    with torch.random.fork_rng(devices=[]), torch.device("meta" if model_class in MODELS.values() else "cpu"):
+        return _construct(model_class, settings, shape)
+
+
+def _construct(model_class: type[Model], settings: Settings, shape: Shape) -> Model:
+    """An own setting that the class has gained since the run was stored takes its default."""
+    settings = replace(settings, own=own_values(model_class, settings.own))
+    try:
+        inspect.signature(model_class).bind(settings, shape)
+    except TypeError as error:
+        raise InputError(
+            f"{model_class.__name__}.__init__ must take (self, settings, shape): {error}. "
+            "Declare further values in own_settings."
+        ) from error
+    with naming_faults(model_class):
+        model = model_class(settings, shape)
+    if not hasattr(model, "shape"):
+        raise InputError(f"{model_class.__name__}.__init__ must call super().__init__(settings, shape).")
+    return model

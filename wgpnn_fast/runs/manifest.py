@@ -19,7 +19,7 @@ SETTINGS_THEN: dict[str, Any] = {
     "points": 2, "history": 4, "dim": 96, "dropout": 0.0, "words": True, "gp": True,
     "approximation": "lognormal", "epochs": 10, "patience": 3, "batch_size": 512, "learning_rate": 1e-3,
     "weight_decay": 0.0, "schedule": "constant", "clip": 0.0, "horizon_share": 0.0, "sampled_objects": 0,
-    "checkpoint_every": 300.0,
+    "checkpoint_every": 300.0, "own": {},
 }  # fmt: skip
 # The model's `Shape`, with a count in place of the entities' names.
 SHAPE = ("entity_count", "relation_count", "first_step", "training_span")

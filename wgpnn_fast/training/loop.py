@@ -50,7 +50,8 @@ class Loop:
 
     def _has_epochs_left(self) -> bool:
         progress, settings = self.progress, self.settings
-        return progress.epoch < settings.epochs and progress.stale_epochs < settings.patience
+        epochs = settings.epochs if self.model.learns else 1
+        return progress.epoch < epochs and progress.stale_epochs < settings.patience
 
     def _train_epoch(self) -> None:
         progress, steps = self.progress, len(self.stepper.batches)

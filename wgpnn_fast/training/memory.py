@@ -1,12 +1,10 @@
 """The memory that training will need, and the refusal of a run that cannot fit."""
 
-import torch
-
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.machine import memory_limit
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.runs.building import choose_model
+from wgpnn_fast.runs.building import choose_model, sketch_model
 from wgpnn_fast.settings import Settings
 
 # Python with torch and Numba, and an event in every index. benchmarks/scale.py checks the estimate.
@@ -38,8 +36,7 @@ def check_memory(events: Events, settings: Settings, model_class: type[Model], p
 
 def _needs(events: Events, settings: Settings, model_class: type[Model] | None) -> dict[str, int]:
     chosen = choose_model(settings.model, model_class)
-    with torch.random.fork_rng(devices=[]), torch.device("meta"):
-        model = chosen(settings, chosen.shape_for(events, settings))
+    model = sketch_model(chosen, settings, chosen.shape_for(events, settings))
     return {
         # Each with its gradient and AdamW's two moments.
         WEIGHTS: 4 * sum(parameter.nbytes for parameter in model.parameters()),

@@ -1,12 +1,13 @@
 """From the settings that a user gave to those that a run trains with."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import InputError, refuse_unknown
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.models.own import naming_faults, own_values
 from wgpnn_fast.runs.building import choose_model, model_name
 from wgpnn_fast.runs.manifest import Manifest
 from wgpnn_fast.settings import Settings
@@ -21,8 +22,11 @@ def resolve_settings(
 ) -> Settings:
     """The given settings, then the model's defaults for these events, then the general defaults."""
     named = {} if model_class is None else {"model": model_name(model_class)}
-    chosen = choose_model(Settings.from_mapping({**named, **given}).model, model_class)
-    return Settings.from_mapping({**chosen.default_settings(events), **named, **given})
+    chosen = choose_model(Settings(model={**named, **given}.get("model", Settings.model)).model, model_class)
+    with naming_faults(chosen):
+        defaults = chosen.default_settings(events)
+    general, own = _separate({**defaults, **named, **_flat(given)}, chosen.own_settings)
+    return Settings(**general, own=own_values(chosen, own))
 
 
 def resumed(manifest: Manifest, settings: Settings, steps_in_epoch: int) -> Manifest:
@@ -39,8 +43,9 @@ def resumed(manifest: Manifest, settings: Settings, steps_in_epoch: int) -> Mani
 
 def resumed_settings(manifest: Manifest, given: Mapping[str, Any]) -> Settings:
     """The run's settings with the given ones, which may not contradict them."""
-    stored = asdict(manifest.settings)
-    settings = Settings.from_mapping({**stored, **given})
+    stored, given = manifest.settings.to_dict(), _flat(given)
+    general, own = _separate(stored | given, manifest.settings.own)
+    settings = Settings(**general, own=own)
     conflicts = [
         f"{name} {stored[name]}, not {value}"
         for name, value in given.items()
@@ -55,3 +60,17 @@ def resumed_settings(manifest: Manifest, given: Mapping[str, Any]) -> Settings:
     if settings.epochs < begun:
         raise InputError(f"The run has reached epoch {begun}, so epochs cannot be {settings.epochs}.")
     return settings
+
+
+def _flat(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings keep a model's own under `own`; a user gives them beside the others."""
+    if not isinstance(own := given.get("own", {}), Mapping):
+        raise InputError("There is no setting 'own'. Give each of a model's own settings by its name.")
+    return {**own, **{name: value for name, value in given.items() if name != "own"}}
+
+
+def _separate(values: dict[str, Any], own: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The general settings among the values, and the model's own."""
+    refuse_unknown(values, [*Settings.names(), *own], "setting")
+    general = {name: values[name] for name in Settings.names() if name in values}
+    return general, {name: values[name] for name in own if name in values}

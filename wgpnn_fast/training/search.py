@@ -8,7 +8,6 @@ import math
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -157,7 +156,7 @@ def _best(done: list[Trial]) -> Trial | None:
 
 
 def _settings_of(trial: Trial, identity: dict[str, Any], events: Events) -> dict[str, Any]:
-    settings = asdict(resolve_settings(events, {**identity["settings"], **trial["settings"]}))
+    settings = resolve_settings(events, {**identity["settings"], **trial["settings"]}).to_dict()
     return {name: value for name, value in settings.items() if name not in PLACEMENT}
 
 
