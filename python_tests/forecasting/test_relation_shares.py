@@ -1,0 +1,44 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from wgpnn_fast.runs.relations import ANY, relation_shares, shares_by_counts
+from wgpnn_fast.runs.run import open_run
+
+
+@pytest.fixture(scope="module")
+def run(shared_run):
+    return open_run(shared_run)
+
+
+def by_hand(run, entity, column, cutoff):
+    facts = run.events.facts[run.events.facts[:, 3] < cutoff]
+    everyone = np.bincount(facts[:, 1], minlength=3) / len(facts)
+    counts = np.bincount(facts[facts[:, column] == entity, 1], minlength=3) + everyone
+    return counts / counts.sum()
+
+
+def test_an_open_end_gives_the_counts_before_the_cutoff(run):
+    subjects, objects, cutoffs = np.array([[3, ANY, 50], [ANY, 3, 120], [3, ANY, 9]]).T
+    expected = [by_hand(run, 3, 0, 50), by_hand(run, 3, 2, 120), by_hand(run, 3, 0, 9)]
+    np.testing.assert_allclose(shares_by_counts(run, subjects, objects, cutoffs, cutoffs), expected)
+
+
+def test_a_pair_weighs_the_counts_by_the_forecast_share(run, forecaster):
+    subjects, _, objects, steps = run.events.facts[[-1, -90, -2, -1]].T
+    found = shares_by_counts(run, subjects, objects, steps, steps)
+    for subject, object, step, shares in zip(subjects, objects, steps, found, strict=True):
+        asked = {"at": run.events.axis.label(step), "candidates": [forecaster.entities[object]]}
+        forecasts = [
+            forecaster.forecast(forecaster.entities[subject], name, **asked) for name in forecaster.relations
+        ]
+        expected = by_hand(run, subject, 0, step) * [frame["probability"][0] for frame in forecasts]
+        np.testing.assert_allclose(shares, expected / expected.sum(), rtol=1e-3, atol=2e-3)
+
+
+def test_a_run_with_chances_is_asked_for_its_rates(run):
+    chances = SimpleNamespace(relation_rates=lambda *_: np.array([[0.1, 0.3, 0.0]]))
+    one, step = np.array([1]), np.array([120])
+    shares = relation_shares(SimpleNamespace(chances=chances, history=run.history), one, one, step, step)
+    np.testing.assert_allclose(shares, [[0.25, 0.75, 0]])

@@ -1,0 +1,96 @@
+"""Which relation an event will have, given its subject, its object or both.
+
+Every argument is [B], with `ANY` for an open end. Each result is [B, R], and its rows sum to one.
+"""
+
+from typing import cast
+
+import numpy as np
+
+from wgpnn_fast.arrays import Floats, Ints, row_tiles
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.models.as_of import AsOf
+from wgpnn_fast.models.base import Model
+from wgpnn_fast.runs.run import Run
+
+ANY = -1
+# The model is not asked about a relation with less than this share of an entity's events.
+LEAST_SHARE = 1e-3
+# An entity's counts start from this many events, shared as everyone's are.
+PRIOR_EVENTS = 1.0
+_COUNTS_AT_ONCE = 2**20
+
+
+def relation_shares(run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
+    """From the run's chances if it has them. A relation with no event before the cut-off gets 0."""
+    chances = getattr(run, "chances", None)
+    if chances is None:
+        return shares_by_counts(run, subjects, objects, times, cutoffs)
+    rates = chances.relation_rates(subjects, objects, times, cutoffs)
+    return _normalised(rates * (relation_counts(run.history, cutoffs) > 0))
+
+
+def shares_by_counts(run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
+    """P(p | s, o) ∝ P(o | s, p) · P(p | s): the forecast's share, times the subject's counts."""
+    history, count = run.history, run.history.relation_count
+    entities, inverse = np.where(subjects == ANY, objects, subjects), subjects == ANY
+    weights = _normalised(relation_counts(history, cutoffs)) * PRIOR_EVENTS
+    for rows in row_tiles(len(entities), count, _COUNTS_AT_ONCE):
+        relations = (np.arange(count) + count * inverse[rows, None]).ravel()
+        entity, cutoff = np.repeat(entities[rows], count), np.repeat(cutoffs[rows], count)
+        counts = history.pair_counts(Queries(entity, relations, cutoff.astype(np.float64), cutoff))
+        weights[rows] += counts.total.reshape(-1, count)
+    weights = _normalised(weights)
+    both = np.flatnonzero((subjects != ANY) & (objects != ANY))
+    if len(both):
+        weights[both] *= _object_shares(
+            run, subjects[both], objects[both], times[both], cutoffs[both], weights[both]
+        )
+    return _normalised(weights)
+
+
+def relation_counts(history: History, cutoffs: Ints) -> Floats:
+    """[B, R] everyone's events of each relation before the cut-offs."""
+    timeline = history.relations
+    counts = np.zeros((len(cutoffs), history.relation_count))
+    cutoffs = cutoffs.astype(timeline.steps.dtype)
+    for relation in np.flatnonzero(np.diff(timeline.first[: history.relation_count + 1])).tolist():
+        series = timeline.first[relation]
+        steps = timeline.steps[timeline.starts[series] : timeline.starts[series + 1]]
+        counts[:, relation] = steps.searchsorted(cutoffs)
+    return counts
+
+
+def likely_relations(weights: Floats) -> Floats:
+    """`weights` without those below `LEAST_SHARE` of their row, scaled to sum to one. The largest stays."""
+    weights = _normalised(weights)
+    return _normalised(weights * (weights >= np.minimum(LEAST_SHARE, weights.max(axis=-1, keepdims=True))))
+
+
+def _object_shares(
+    run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints, weights: Floats
+) -> Floats:
+    """P(o | s, p). Under a relation that is too rare to ask about, it is the mean of the others."""
+    likely = likely_relations(weights)
+    rows, relations = np.nonzero(likely)
+    # Sorted by cut-off. Questions about one subject share their queries.
+    keys = np.column_stack((cutoffs[rows], times[rows], subjects[rows], relations))
+    distinct, query = np.unique(keys, axis=0, return_inverse=True)
+    cutoff, _, subject, relation = distinct.T.astype(np.int64, order="C")
+    queries = Queries(subject, relation, distinct[:, 1].astype(np.float64), cutoff)
+    order = np.argsort(query.ravel(), kind="stable")
+    rows, relations, query = rows[order], relations[order], query.ravel()[order]
+    shares = np.zeros_like(weights)
+    for tile, outlook in run.calibration.predict(cast(Model, AsOf(run.model)), run.history, queries):
+        part = slice(*query.searchsorted([tile.start, tile.stop]))
+        logs = outlook.log_probability[query[part] - tile.start, objects[rows[part]]]
+        shares[rows[part], relations[part]] = np.exp(logs, dtype=np.float64)
+    shares = np.where(likely > 0, shares, (likely * shares).sum(axis=1, keepdims=True))
+    return np.where(shares.any(axis=1, keepdims=True), shares, 1)  # an object that did not exist yet
+
+
+def _normalised(weights: Floats) -> Floats:
+    """A row of zeros becomes even."""
+    weights = np.where(weights.any(axis=-1, keepdims=True), weights, 1).astype(np.float64)
+    return weights / weights.sum(axis=-1, keepdims=True)
