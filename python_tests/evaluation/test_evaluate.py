@@ -79,7 +79,10 @@ def test_validate_and_score_facts_agree_with_evaluate(run):
     model, history, _ = run
     metrics = evaluate(*run, split="valid").metrics
     assert validate(model, history).items() <= metrics.items()
-    assert score_facts(*run, history.events.part("valid")).items() <= metrics.items()
+    scores = score_facts(*run, history.events.part("valid"))
+    for ours, theirs in zip(scores.pop("by_direction"), metrics["by_direction"], strict=True):
+        assert ours.items() <= theirs.items()
+    assert scores.items() <= metrics.items()
     assert "fitted on this split" in metrics["warnings"][-1]
 
 

@@ -189,9 +189,9 @@ def test_a_reader_that_a_writer_overtakes_starts_again(run, monkeypatch):
     def overtaken(*arguments):
         monkeypatch.undo()
         with edit_run(run) as editor:
-            for step in (40, 41):
+            for step in (40, 41, 42):  # the events outlive one more commit, for an undo
                 editor.replace_events(with_fact(editor.run.events, (0, 0, 1, step)))
         return load_events(*arguments)
 
     monkeypatch.setattr(opening, "load_events", overtaken)
-    assert len(read_run_events(run)) == len(small_events()) + 2
+    assert len(read_run_events(run)) == len(small_events()) + 3
