@@ -2,13 +2,13 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.printing import say, show
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.provenance import ReadOptions, reading_lines, unlogged
+from wgpnn_fast.output.files import user_path
 from wgpnn_fast.output.text import counted
 
 SUMMARY = "train a model on events, and write a run folder"
@@ -41,7 +41,7 @@ def show_trained(arguments: Namespace, reading: ReadOptions | None = None) -> No
     from wgpnn_fast.training.processes import is_first_rank
 
     if is_first_rank():
-        manifest = read_manifest(Path(arguments.out))
+        manifest = read_manifest(user_path(arguments.out))
         progress = manifest.progress
         result = {"run": arguments.out, "model": manifest.settings.model, "epochs": progress.epoch}
         if reading:

@@ -1,14 +1,16 @@
 """The lock and the atomic writes that a folder needs to survive `kill -9` and a power cut."""
 
+import errno
+import fcntl
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from wgpnn_fast.errors import InputError, RunError
-from wgpnn_fast.output.files import replacing
+from wgpnn_fast.output.files import UNSUPPORTED, replacing
 
 LOCK = ".lock"
 
@@ -20,18 +22,26 @@ def locked(folder: Path) -> Iterator[None]:
         raise InputError(f"{folder} is a file. Name a folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / LOCK, timeout=0)
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"{folder} is locked: another process is writing to it. Wait for it to end."
-        ) from None
+        lock = (folder / LOCK).open("a")
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+    with lock:
+        try:
+            fcntl.flock(lock.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{folder} is locked: another process is writing to it. Wait for it to end."
+            ) from None
+        except OSError as error:
+            if error.errno not in (*UNSUPPORTED, errno.ENOLCK):
+                raise InputError(f"Cannot lock {folder}: {error.strerror}.") from error
+            text = f"The file system of {folder} has no locks. Let only one command at a time write to it."
+            warnings.warn(text, stacklevel=1)
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # closing is not enough while a forked child has the file
+                fcntl.flock(lock.fileno(), fcntl.LOCK_UN)
 
 
 @contextmanager
@@ -42,7 +52,7 @@ def writing(folder: Path) -> Iterator[None]:
     except (OSError, SafetensorError) as error:
         raise RunError(
             f"Cannot write to {folder}: {error}. What was saved before is kept. "
-            "Free some disk space or mend the cause, then go on with --resume or repeat the command."
+            "Free some disk space or mend the cause, then try again."
         ) from error
 
 

@@ -1,6 +1,8 @@
 """Writing a run: new files beside the old, then one manifest that commits them. Hold the lock throughout."""
 
 import json
+import math
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.output.files import DRAFT_PREFIX, sync
+from wgpnn_fast.output.files import DRAFT_PREFIX, copy_access, sync
+from wgpnn_fast.output.ownership import enclosing_run
 from wgpnn_fast.runs.disk import replace_text, writing
 from wgpnn_fast.runs.manifest import (
     MANIFEST,
@@ -22,6 +25,8 @@ from wgpnn_fast.runs.manifest import (
 )
 
 LOG = "log.jsonl"
+# safetensors writes through such a file, which a kill leaves behind.
+_TENSOR_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}")
 
 
 def store(run: Path, generation: int, name: str, write: Callable[[Path], object]) -> StoredFile:
@@ -29,12 +34,25 @@ def store(run: Path, generation: int, name: str, write: Callable[[Path], object]
     path = run / STATE / f"{generation:06d}-{name}"
     with writing(run):
         path.parent.mkdir(exist_ok=True)
+        path.touch(0o600)
         write(path)
-        # safetensors makes its files private; the folder's mode has the user's umask.
-        with suppress(PermissionError):
-            path.chmod(path.parent.stat().st_mode & 0o666)
         sync(path)
-        return StoredFile.of(path)
+        stored = StoredFile.of(path)
+        # The folder's mode has the user's umask, and earlier files have any later chmod or chgrp.
+        if earlier := _most_private(run, before=generation):
+            copy_access(earlier, path)
+        with suppress(OSError):
+            path.chmod(path.parent.stat().st_mode & (earlier or path.parent).stat().st_mode & 0o666)
+        return stored
+
+
+def make_state(run: Path, like: Path) -> None:
+    """Start a run whose files will be no more open than those of the run that its events come from."""
+    paths = (like, like / STATE, _most_private(like) or like)
+    mode = 0o666
+    for path in filter(Path.exists, paths):
+        mode &= path.stat().st_mode
+    (run / STATE).mkdir(0o700 | mode | (mode & 0o044) >> 2, parents=True, exist_ok=True)
 
 
 def store_json(run: Path, generation: int, role: str, value: Any) -> StoredFile:
@@ -45,8 +63,6 @@ def commit(run: Path, manifest: Manifest) -> None:
     """Make this the current generation, keep the one before it, and delete the rest."""
     with writing(run):
         sync(run / STATE)
-        if not manifest.log:
-            (run / LOG).unlink(missing_ok=True)  # of a run that is being overwritten
         with suppress(InputError):  # no run yet, or a damaged one
             replace_text(run / PREVIOUS_MANIFEST, read_manifest(run).to_json())
         replace_text(run / MANIFEST, manifest.to_json())
@@ -61,8 +77,7 @@ def tidy(run: Path, manifest: Manifest) -> None:
             previous = (run / PREVIOUS_MANIFEST).read_text("utf-8")
             kept |= {match.group() for match in STATE_FILE.finditer(previous)}
         for path in list((run / STATE).iterdir()):
-            # safetensors writes through a `.tmp` file, which a kill leaves behind.
-            if path.name.startswith(".tmp") or (STATE_FILE.fullmatch(path.name) and path.name not in kept):
+            if _is_ours(path) and path.name not in kept:
                 path.unlink()
         for draft in list(run.glob(f"{DRAFT_PREFIX}*/{MANIFEST.removesuffix('.json')}*")):
             shutil.rmtree(draft.parent)
@@ -71,8 +86,7 @@ def tidy(run: Path, manifest: Manifest) -> None:
 
 def last_generation(run: Path) -> int:
     """The highest generation that has a file, committed or not."""
-    matches = (STATE_FILE.fullmatch(path.name) for path in run.glob(f"{STATE}/*"))
-    return max((int(match["generation"]) for match in matches if match), default=0)
+    return max(_generations(run).values(), default=0)
 
 
 def holds_run(run: Path) -> bool:
@@ -84,25 +98,64 @@ def check_target(run: Path, *, resume: bool, overwrite: bool) -> None:
     """Refuse to train into a folder if that would replace or mix with something unasked."""
     if resume and overwrite:
         raise InputError("--resume keeps a run and --overwrite replaces it. Pass one of them.")
+    _refuse_foreign_files(run)
+    if overwrite:
+        return
+    replacing_flag = "--overwrite in place of --resume" if resume else "--overwrite"
     if holds_run(run):
+        if resume:
+            return  # which reports any damage
         try:
             read_manifest(run)
-        except ForeignManifest:
-            raise
-        except InputError:
-            pass  # damage is reported by a resume, and ended by an overwrite
-        if not resume and not overwrite:
-            raise InputError(
-                f"{run} already holds a run. Pass --resume to continue it, --overwrite to replace it, "
-                "or another --out."
-            )
-    elif run.is_dir() and not overwrite:
-        others = [path.name for path in run.iterdir() if path.name != STATE and not path.name.startswith(".")]
-        if others:
-            raise InputError(
-                f"{run} is not a run folder, and is not empty: it has {min(others)}. "
-                "Pass another --out, or --overwrite to put a run beside its files."
-            )
+        except InputError as error:
+            raise InputError(f"{error} To replace it, pass --overwrite.") from error
+        raise InputError(
+            f"{run} already holds a run. Pass --resume to continue it, --overwrite to replace it, "
+            "or another --out."
+        )
+    others = [path for path in run.glob("[!.]*") if path.name != STATE]
+    others += [path for path in run.glob(f"{STATE}/*") if not _is_ours(path)]
+    if others:
+        raise InputError(
+            f"{run} is not a run folder, and is not empty: it has {min(others).relative_to(run)}. "
+            f"Pass another --out, or {replacing_flag} to put a run beside its files."
+        )
+
+
+def _refuse_foreign_files(run: Path) -> None:
+    """Not even --overwrite replaces a file of the user's that has the name of one of a run's."""
+    try:
+        read_manifest(run)
+    except ForeignManifest:
+        raise
+    except InputError:
+        pass
+    if (run / STATE).is_file():
+        taken = [STATE]
+    elif last_generation(run) or enclosing_run(run / MANIFEST) == run:
+        taken = []
+    else:
+        taken = [name for name in (MANIFEST, PREVIOUS_MANIFEST, LOG) if (run / name).exists()]
+    if taken:
+        raise InputError(
+            f"{run} is not a run folder, and a run would replace its {taken[0]}. "
+            "Pass another --out, or move that file."
+        )
+
+
+def _is_ours(path: Path) -> bool:
+    return bool(STATE_FILE.fullmatch(path.name) or _TENSOR_DRAFT.fullmatch(path.name))
+
+
+def _generations(run: Path) -> dict[Path, int]:
+    matches = {path: STATE_FILE.fullmatch(path.name) for path in run.glob(f"{STATE}/*")}
+    return {path: int(match["generation"]) for path, match in matches.items() if match}
+
+
+def _most_private(run: Path, before: float = math.inf) -> Path | None:
+    """Among the files of earlier generations. Other ranks may still be writing those of this one."""
+    earlier = (path for path, generation in _generations(run).items() if generation < before)
+    return min(earlier, key=lambda path: (path.stat().st_mode & 0o666).bit_count(), default=None)
 
 
 def _write_log(path: Path, text: bytes) -> None:

@@ -50,7 +50,10 @@ def load_optimizer(run: Path, manifest: Manifest, model: Model, optimizer: torch
     parameters = dict(model.named_parameters())
     for key, value in _read_tensors(run, manifest, "optimizer", model):
         name, _, moment = key.rpartition("/")
-        optimizer.state[parameters[name]][moment] = value.to(parameters[name].device, copy=True)
+        parameter = parameters[name]
+        # A moment is stored row by row, and must be laid out as its parameter again.
+        place = value.to(parameter.device, copy=True) if moment == "step" else torch.empty_like(parameter)
+        optimizer.state[parameter][moment] = place.copy_(value)
 
 
 def _axis(model: Model, key: str) -> int | None:

@@ -95,7 +95,7 @@ class Loop:
             try:
                 own_metrics = validate(self.model.eval(), stepper.history)
             except InputError as error:
-                raise Diverged(f"Validation failed. {error} {self.run} keeps its last checkpoint.") from error
+                raise Diverged(f"Validation failed. {error}") from error
             metrics = self.processes.first(lambda: own_metrics)
         progress.epoch += 1
         mrr = metrics.get("mrr")
@@ -130,9 +130,7 @@ class Loop:
         self.progress.finished = True
         self._commit()
         early = "Stopped early. " if self.progress.epoch < self.settings.epochs else ""
-        self._say(
-            f"{early}The run {self.run} forecasts with the weights of epoch {self.progress.best_epoch}."
-        )
+        self._say(f"{early}The run forecasts with the weights of epoch {self.progress.best_epoch}.")
 
     def _next_generation(self) -> int:
         self.manifest.generation = self.processes.first(lambda: last_generation(self.run)) + 1
@@ -155,15 +153,11 @@ class Loop:
 
     def _unfinished(self) -> Unfinished:
         cause = next(cause for cause in self.processes.each(lambda: self.stop.cause) if cause)
-        return Unfinished(
-            f"Stopped by {cause} after {self._position()}. "
-            f"The unfinished run is saved in {self.run}: continue it with --resume."
-        )
+        return Unfinished(f"Stopped by {cause} after {self._position()}.")
 
     def _diverged(self, symptom: str) -> Diverged:
         return Diverged(
-            f"{symptom} after {self._position()}. {self.run} keeps "
-            "its last good checkpoint. Train a new run with a lower --learning-rate, or with --clip."
+            f"{symptom} after {self._position()}. A lower --learning-rate, or --clip, may prevent that."
         )
 
     def _position(self) -> str:

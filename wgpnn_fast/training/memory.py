@@ -48,7 +48,7 @@ def _needs(events: Events, settings: Settings, model_class: type[Model] | None) 
 def _remedy(part: str, settings: Settings) -> str:
     is_paper = settings.model == "paper"
     if part == INDEX:
-        return "Use fewer events, or a longer --time-unit, which merges repeats."
+        return "Run wgpnn train on fewer events, or with a longer --time-unit, which merges repeats."
     if part == WEIGHTS:
         return "Lower --dim or --points, or use --model evidence." if is_paper else "Lower --dim."
     sampling = ", or set --sampled-objects" if settings.model == "evidence" else ""

@@ -25,7 +25,9 @@ def make_optimizer(model: Model) -> torch.optim.AdamW:
         {"params": [p for p in model.parameters() if p.ndim >= 2], "weight_decay": settings.weight_decay},
         {"params": [p for p in model.parameters() if p.ndim < 2], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, fused=True)
+    # The fused kernel walks a parameter, its gradient and its moments as flat memory.
+    fused = all(parameter.is_contiguous() for parameter in model.parameters())
+    return torch.optim.AdamW(groups, lr=settings.learning_rate, fused=fused)
 
 
 def learning_rate(settings: Settings, epochs_done: float, cycle_start: float) -> float:

@@ -14,7 +14,7 @@ Trial = dict[str, Any]  # its number, its `settings` on the grid, and its `mrr`,
 
 def require_optuna() -> None:
     if find_spec("optuna") is None:
-        raise InputError("A search needs Optuna. Install it with: pip install 'wgpnn-fast[search]'")
+        raise InputError("A search needs Optuna. Install it with: pip install optuna")
 
 
 def propose(grid: Mapping[str, tuple[int, ...]], done: list[Trial], seed: int) -> dict[str, int]:

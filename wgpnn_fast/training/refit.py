@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.output.files import user_path
+from wgpnn_fast.runs.building import model_name
 from wgpnn_fast.runs.manifest import read_manifest
-from wgpnn_fast.runs.run import read_run_events
+from wgpnn_fast.runs.run import load_updates, read_run_events
 from wgpnn_fast.training.stopping import StopRequest
-from wgpnn_fast.training.train import Job
+from wgpnn_fast.training.train import Job, Origin
 
 TAIL = 0.05
 
@@ -23,9 +24,11 @@ def refit_events(events: Events, tail: float = TAIL) -> Events:
         raise InputError(f"tail is a share of the events, so it must lie between 0 and 1, not {tail!r}.")
     steps = events.facts[:, 3]
     if steps[0] == steps[-1]:
-        raise InputError("All events are at one time step, so no tail can be kept. Use a finer --time-unit.")
+        raise InputError(
+            "All events are at one time step, so no tail can be kept. Train with a finer --time-unit."
+        )
     first_in_tail = len(steps) - max(1, round(tail * len(steps)))
-    start, end = int(max(steps[first_in_tail], steps[0] + 1)), int(steps[-1]) + 1
+    start, end = int(max(steps[first_in_tail], steps[0] + 1)), events.end
     return replace(events, split=Split(start, end, end))
 
 
@@ -45,14 +48,14 @@ def refit_run(
 
     Another model starts from its own defaults.
     """
-    source, target, stop = Path(run), Path(out), StopRequest(max_time)
+    source, stop = user_path(run), StopRequest(max_time)
     manifest = read_manifest(source)
     events = refit_events(read_run_events(source), tail)
     stored = asdict(manifest.settings)
     del stored["device"], stored["threads"]  # they describe the machine of the first training
-    inherited = stored if given.get("model", stored["model"]) == stored["model"] else {}
-    copied = manifest.files["events"] if target.resolve() == source.resolve() else None
+    model = given.get("model", stored["model"] if model_class is None else model_name(model_class))
+    origin = Origin(
+        source, manifest, stored if model == stored["model"] else {}, load_updates(source, manifest)
+    )
     with stop.listening():
-        Job(target, {**inherited, **given}, model_class, resume, overwrite, progress, copied).train(
-            events, stop
-        )
+        Job(user_path(out), given, model_class, resume, overwrite, progress, origin).train(events, stop)

@@ -14,6 +14,7 @@ from typing import Any
 
 from wgpnn_fast.errors import Diverged, InputError, RunError, Unfinished
 from wgpnn_fast.events.events import Events
+from wgpnn_fast.output.files import user_path
 from wgpnn_fast.runs.disk import locked, replace_text, writing
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.stored_events import fingerprint
@@ -46,7 +47,7 @@ def search(
     `reading` has the options that the events were read with, for `best.toml`.
     Returns `best_settings`, `best_mrr`, `best_run` and `trials`. Raises `Unfinished` as training does.
     """
-    folder, fixed, stop = Path(out), {**DEFAULTS, **given}, StopRequest(max_time)
+    folder, fixed, stop = user_path(out), {**DEFAULTS, **given}, StopRequest(max_time)
     grid = {name: values for name, values in GRID.items() if name not in fixed}
     _check(events, folder, trials)
     seed = resolve_settings(events, fixed).seed
@@ -64,7 +65,13 @@ def search(
             if progress:
                 words = ", ".join(f"{name} {value}" for name, value in point.items())
                 print(f"Trial {len(done) + 1} of {total}: {words}", file=sys.stderr)
-            job = Job(_trial_run(folder, len(done) + 1), {**fixed, **point}, resume=True, progress=progress)
+            job = Job(
+                _trial_run(folder, len(done) + 1),
+                {**fixed, **point},
+                resume=True,
+                progress=progress,
+                advises=False,
+            )
             try:
                 done.append({"trial": len(done) + 1, "settings": point, **_try(job, events, stop)})
             except Unfinished:
@@ -94,7 +101,9 @@ def _check(events: Events, folder: Path, trials: int | None) -> None:
     if launched_ranks() > 1:
         raise InputError("A search runs in one process. Start it without torchrun.")
     if not len(events.part("valid")):
-        raise InputError("A search judges on the validation split, which is empty. Give it some events.")
+        raise InputError(
+            "A search judges on the validation split, which is empty. Pass an earlier --valid-from."
+        )
     if folder.is_dir() and not (folder / RECORD).exists() and any(folder.glob("[!.]*")):
         raise InputError(f"{folder} is not empty and holds no search. Pass another --out.")
 

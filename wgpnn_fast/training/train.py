@@ -6,15 +6,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from wgpnn_fast.compiling import announced
-from wgpnn_fast.errors import InputError
+from wgpnn_fast.errors import Diverged, InputError, RunError, Unfinished
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.machine import use_threads
 from wgpnn_fast.models.base import Model, Shape
+from wgpnn_fast.output.files import user_path
 from wgpnn_fast.runs.building import (
     build_model,
     check_device,
@@ -23,9 +24,15 @@ from wgpnn_fast.runs.building import (
     restore_shape,
     store_description,
 )
-from wgpnn_fast.runs.disk import locked
-from wgpnn_fast.runs.generations import check_target, commit, holds_run, last_generation
-from wgpnn_fast.runs.manifest import Manifest, StoredFile, read_manifest
+from wgpnn_fast.runs.disk import locked, writing
+from wgpnn_fast.runs.generations import check_target, commit, holds_run, make_state, store_json
+from wgpnn_fast.runs.manifest import Manifest, read_manifest
+from wgpnn_fast.runs.replacement import (
+    begin_replacement,
+    discard_replacement,
+    finish_replacement,
+    folder_to_resume,
+)
 from wgpnn_fast.runs.run import kept_tidy
 from wgpnn_fast.runs.stored_events import fingerprint, load_events, store_events
 from wgpnn_fast.settings import Settings
@@ -60,7 +67,16 @@ def train_run(
     """
     stop = StopRequest(max_time)
     with stop.listening():
-        Job(Path(out), given, model_class, resume, overwrite, progress).train(events, stop)
+        Job(user_path(out), given, model_class, resume, overwrite, progress).train(events, stop)
+
+
+class Origin(NamedTuple):
+    """The run that a refit takes its events from, and what else it passes on."""
+
+    path: Path
+    manifest: Manifest
+    settings: Mapping[str, Any]
+    updates: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -73,7 +89,8 @@ class Job:
     resume: bool = False
     overwrite: bool = False
     progress: bool = True
-    copied_events: list[StoredFile] | None = None  # when a run is overwritten by training on its own events
+    origin: Origin | None = None
+    advises: bool = True  # whether an error goes on to name --resume or --overwrite
 
     def train(self, events: Events | None, stop: StopRequest) -> None:
         with joined_processes() as processes, ExitStack() as held:
@@ -81,61 +98,105 @@ class Job:
             held.enter_context(announced(loud))
             processes.first(lambda: check_target(self.run, resume=self.resume, overwrite=self.overwrite))
             continues = self.resume and processes.first(lambda: holds_run(self.run))
-            manifest, stepper = (self._continue if continues else self._begin)(events, processes, held)
-            if manifest.progress.finished:
-                if loud:
+            folder, manifest, stepper = (self._continue if continues else self._begin)(
+                events, processes, held
+            )
+            with self._stopping_in(folder, processes):
+                if not manifest.progress.finished:
+                    if loud and not len(stepper.history.events.part("valid")):
+                        print(_NO_VALIDATION, file=sys.stderr)
+                    Loop(folder, manifest, stepper, stop, loud).train()
+                elif loud and folder == self.run:
                     print(f"The run {self.run} is finished. Raise --epochs to go on.", file=sys.stderr)
-                return
-            if loud and not len(stepper.history.events.part("valid")):
-                print(_NO_VALIDATION, file=sys.stderr)
-            Loop(self.run, manifest, stepper, stop, loud).train()
+                if folder != self.run:
+                    processes.first(lambda: finish_replacement(self.run))
+
+    @contextmanager
+    def _stopping_in(self, folder: Path, processes: Processes) -> Iterator[None]:
+        """When training stops early, drop a replacement that leads nowhere, and say what is kept."""
+        try:
+            yield
+        except BaseException as error:
+            saved, diverged = _has_checkpoint(folder), isinstance(error, Diverged)
+            resume = "--resume in place of --overwrite" if self.overwrite else "--resume"
+            if folder != self.run and saved and not diverged:
+                kept = (
+                    f"{self.run} keeps its earlier model until the new one is finished: go on with {resume}."
+                )
+            elif folder != self.run:
+                if processes.rank == 0:
+                    discard_replacement(self.run)
+                kept = f"{self.run} keeps its earlier model."
+            elif diverged:
+                checkpoint = "keeps its last good checkpoint" if saved else "has no checkpoint"
+                kept = f"{self.run} {checkpoint}, and starting again there takes --overwrite."
+            else:
+                kept = f"The unfinished run is saved in {self.run}: continue it with {resume}."
+            if self.advises and isinstance(error, RunError | Unfinished):
+                error.args = (f"{error} {kept}",)
+            raise
 
     def _begin(
         self, events: Events | None, processes: Processes, held: ExitStack
-    ) -> tuple[Manifest, Stepper]:
-        """Nothing is written, or overwritten, until the settings have passed every check."""
+    ) -> tuple[Path, Manifest, Stepper]:
+        """Nothing is written until the settings have passed every check."""
         if events is None:
             raise InputError(f"There is no run in {self.run} to continue, so training needs data.")
         if not len(events.part("train")):
-            raise InputError("The training split is empty. Move the start of the validation split later.")
-        settings = resolve_settings(events, self.given, self.model_class)
+            raise InputError("The training split is empty. Pass a later --valid-from.")
+        origin = self.origin
+        given = {**(origin.settings if origin else {}), **self.given}
+        settings = resolve_settings(events, given, self.model_class)
         shape = choose_model(settings.model, self.model_class).shape_for(events, settings)
-        manifest = Manifest(0, settings, describe_shape(shape), fingerprint(events), files={})
+        manifest = Manifest(1, settings, describe_shape(shape), fingerprint(events), files={})
         jobs = processes.each(lambda: (manifest.source, replace(settings, threads=0, device="cpu")))
         if len(set(jobs)) > 1:
             raise InputError("The ranks were given different data or settings. Start all with one command.")
         stepper = self._prepare(events, settings, shape, processes, held)
 
-        def commit_events() -> Manifest:
+        def commit_events() -> tuple[Path, Manifest]:
             self._lock(held)
             check_target(self.run, resume=False, overwrite=self.overwrite)  # again, now as the only writer
-            if self.copied_events and read_manifest(self.run).files["events"] != self.copied_events:
+            in_place = origin and origin.path.resolve() == self.run.resolve()
+            if (
+                origin
+                and in_place
+                and read_manifest(self.run).files["events"] != origin.manifest.files["events"]
+            ):
                 raise InputError(f"The run {self.run} was updated meanwhile. Repeat the command.")
-            manifest.generation = last_generation(self.run) + 1 if holds_run(self.run) else 1
-            manifest.files = store_events(self.run, manifest.generation, events)
-            manifest.files |= store_description(self.run, manifest.generation, shape)
-            commit(self.run, manifest)
-            return manifest
+            folder = begin_replacement(self.run) if holds_run(self.run) else self.run
+            with ExitStack() as on_failure, writing(folder):
+                if folder != self.run:
+                    on_failure.callback(discard_replacement, self.run)
+                if origin:
+                    make_state(folder, like=origin.path)
+                manifest.files = store_events(folder, 1, events) | store_description(folder, 1, shape)
+                if origin and origin.updates:
+                    manifest.files["updates"] = [store_json(folder, 1, "updates", origin.updates)]
+                commit(folder, manifest)
+                on_failure.pop_all()
+            return folder, manifest
 
-        return processes.first(commit_events), stepper
+        return *processes.first(commit_events), stepper
 
     def _continue(
         self, events: Events | None, processes: Processes, held: ExitStack
-    ) -> tuple[Manifest, Stepper]:
+    ) -> tuple[Path, Manifest, Stepper]:
         processes.first(lambda: self._lock(held))
-        stored = processes.each(lambda: read_manifest(self.run))[0]
+        folder = processes.first(lambda: folder_to_resume(self.run))
+        stored = processes.each(lambda: read_manifest(folder))[0]
         settings = resumed_settings(stored, self.given)
-        own = load_events(self.run, stored)
+        own = load_events(folder, stored)
         # After an update, the run's first data still names it.
         if events is not None and fingerprint(events) not in (stored.source, fingerprint(own)):
             raise InputError(
-                f"The run {self.run} was trained on other data: the events, their names, their time steps or "
+                f"The run {folder} was trained on other data: the events, their names, their time steps or "
                 "the split differ. Pass the same data and reading options, add events with `wgpnn update`, "
                 "or train into another --out."
             )
-        shape = restore_shape(self.run, stored, own, choose_model(settings.model, self.model_class))
+        shape = restore_shape(folder, stored, own, choose_model(settings.model, self.model_class))
         stepper = self._prepare(own, settings, shape, processes, held)
-        return resumed(stored, settings, len(stepper.batches)), stepper
+        return folder, resumed(stored, settings, len(stepper.batches)), stepper
 
     def _lock(self, held: ExitStack) -> None:
         held.enter_context(locked(self.run))
@@ -151,6 +212,13 @@ class Job:
         held.enter_context(_reproducible(settings, sharing_cpus))
         model = build_model(chosen, settings, shape)
         return Stepper(model, model.history_of(events), processes)
+
+
+def _has_checkpoint(folder: Path) -> bool:
+    try:
+        return "weights" in read_manifest(folder).files
+    except InputError:
+        return False
 
 
 @contextmanager
