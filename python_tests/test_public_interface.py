@@ -26,9 +26,10 @@ SIGNATURES = {
     "Forecaster.score": "(self, queries, candidates=None, as_of=None)",
     "Forecaster.evaluate": "(self, split='test', steps='single', *, filter='time', coverage=0.9, ranks=None, "
     "report=None)",
-    "Forecaster.update": "(self, events, *, replace_from=None, dry_run=False, **reading)",
+    "Forecaster.update": "(self, events=None, *, replace_from=None, dry_run=False, replace_until=None, "
+    "force=False, undo=False, **reading)",
     "Forecaster.refit": "(self, out, *, tail=0.05, resume=False, overwrite=False, max_time=None, "
-    "progress=True, **settings)",
+    "progress=True, model=None, **settings)",
     "Model.__init__": "(self, settings, shape)",
     "Model.forward": "(self, inputs)",
     "Model.tensor": "(self, array)",
@@ -43,13 +44,13 @@ READING = """subject-column relation-column object-column time-column end-column
     test-from time-unit date-format encoding delimiter sheet"""
 TRAINING = f"{SETTINGS} out max-time quiet"
 FLAGS = {
-    "demo": f"{COMPUTING} out plot",
+    "demo": f"{COMPUTING} out plot resume overwrite",
     "inspect": f"DATA {READING} {SETTINGS}",
     "train": f"DATA {READING} {TRAINING} resume overwrite",
     "evaluate": f"RUN {COMPUTING} model split steps filter coverage ranks report",
     "forecast": f"""RUN {COMPUTING} model subject object relation at until as-of queries top candidates
         coverage min-probability plot out encoding""",
-    "update": f"RUN DATA {COMPUTING} model {READING} replace-from dry-run",
+    "update": f"RUN DATA {COMPUTING} model {READING} replace-from dry-run replace-until force undo",
     "refit": f"RUN {TRAINING} tail resume overwrite",
     "search": f"DATA {READING} {TRAINING} trials",
     "info": "",

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from wgpnn_fast.cli import flags, forecast
 from wgpnn_fast.cli.printing import labelled, say, show
-from wgpnn_fast.output.files import PLOT_SUFFIXES, check_output
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.output.files import PLOT_SUFFIXES, check_output, user_path
 
 if TYPE_CHECKING:
     from wgpnn_fast.events.synthetic import Generated
@@ -27,7 +28,11 @@ PLOTTED_STEPS = 30
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="RUN", help="keep the run in this new folder")
+    parser.add_argument("--out", metavar="RUN", help="keep the run in this folder")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="continue the run in --out, or start it")
+    text = "replace the run in --out, and a --plot file that wgpnn did not write"
+    existing.add_argument("--overwrite", action="store_true", help=text)
     parser.add_argument("--plot", metavar="FILE", help="draw the next month's forecast as .png, .svg or .pdf")
     flags.add_computing(parser)
 
@@ -35,28 +40,40 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     settings, _ = flags.given(arguments)
     if arguments.plot is not None:
-        check_output(arguments.plot, PLOT_SUFFIXES)
+        check_output(arguments.plot, PLOT_SUFFIXES, arguments.overwrite)
     from wgpnn_fast.evaluation.evaluate import evaluate
     from wgpnn_fast.events.synthetic import generate
     from wgpnn_fast.forecasting.truth import compare_with_truth
     from wgpnn_fast.runs.run import open_run
-    from wgpnn_fast.training.train import train_run
+    from wgpnn_fast.training.memory import TooLarge
+    from wgpnn_fast.training.stopping import StopRequest
+    from wgpnn_fast.training.train import Job
 
     world = generate(**WORLD)
     say(f"Training on {len(world.events):,} generated shipments between {len(world.events.entities)} ports.")
     with tempfile.TemporaryDirectory() as folder:
         out = arguments.out or Path(folder, "run")
-        train_run(world.events, out, settings)
+        stop, lasts = StopRequest(), arguments.out is not None
+        job = Job(
+            user_path(out), settings, resume=arguments.resume, overwrite=arguments.overwrite, advises=lasts
+        )
+        try:
+            with stop.listening():
+                job.train(world.events, stop)
+        except TooLarge as error:  # its remedy names settings that the demo does not take
+            raise InputError(error.shortfall) from error
         trained = open_run(out, device=settings.get("device"))
     result = {
         "evaluation": evaluate(trained.model, trained.history, trained.calibration).metrics,
         "truth": compare_with_truth(trained, world),
-        "forecast": _forecast_busiest_pair(trained, world, arguments.plot),
+        "forecast": _forecast_busiest_pair(trained, world, arguments.plot, arguments.overwrite),
     }
     show(arguments, result, _describe)
 
 
-def _forecast_busiest_pair(trained: "Run", world: "Generated", plot: str | None) -> dict[str, Any]:
+def _forecast_busiest_pair(
+    trained: "Run", world: "Generated", plot: str | None, overwrite: bool
+) -> dict[str, Any]:
     from wgpnn_fast.forecasting.answers import Selection, answer
     from wgpnn_fast.forecasting.questions import Question
 
@@ -67,7 +84,7 @@ def _forecast_busiest_pair(trained: "Run", world: "Generated", plot: str | None)
     if plot is not None:
         from wgpnn_fast.forecasting.plot import write_plot
 
-        write_plot(month, plot)
+        write_plot(month, plot, overwrite)
     truth = dict(
         zip(world.events.entities, world.probabilities(subject, relation, step).tolist(), strict=True)
     )

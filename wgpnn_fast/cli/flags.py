@@ -24,7 +24,8 @@ _WHERE = ("backend", "device", "threads")
 
 def add_data(parser: ArgumentParser, *, optional: bool = False) -> None:
     text = "tables of events, a folder in the benchmark layout, or a benchmark's name"
-    parser.add_argument("data", metavar="DATA", nargs="*" if optional else "+", help=text)
+    # With nargs="*", argparse would settle on no DATA as soon as a flag follows RUN.
+    parser.add_argument("data", metavar="DATA", nargs="+", help=text).required = not optional
     _add_fields(parser.add_argument_group("reading"), ReadOptions)
 
 

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.printing import labelled, show
+from wgpnn_fast.cli.printing import labelled, say, show
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.events.provenance import ReadOptions
+from wgpnn_fast.events.provenance import ReadOptions, reading_lines, unlogged
 
 SUMMARY = "search the paper's grid of settings on the validation split; a setting that you give stays fixed"
 
@@ -27,7 +27,9 @@ def run(arguments: Namespace) -> None:
     settings, reading = flags.given(arguments)
     if flags.own_model(arguments):
         raise InputError("A search covers the built-in models. Train each setting, then run wgpnn compare.")
-    events = flags.read_data(arguments, reading)
+    with unlogged():
+        events = flags.read_data(arguments, reading)
+    say(*reading_lines(events.reading, events.report, only_warnings=arguments.quiet))
     from wgpnn_fast.training.search import search
 
     limits = {"trials": arguments.trials, "max_time": arguments.max_time, "progress": not arguments.quiet}

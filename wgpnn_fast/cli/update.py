@@ -2,21 +2,27 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any
 
 from wgpnn_fast.cli import flags
-from wgpnn_fast.cli.printing import show, some_names
-from wgpnn_fast.output.text import counted
+from wgpnn_fast.cli.printing import say, show, some_names
+from wgpnn_fast.events.provenance import ReadOptions, Report, reading_lines, unlogged
+from wgpnn_fast.output.text import aligned, counted
 
 SUMMARY = "score the model on newer events, and add them to the run's history"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_run(parser)
+    add = parser.add_argument
     text = "correct the past: DATA replaces the run's events from this time on"
-    parser.add_argument("--replace-from", metavar="TIME", help=text)
-    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
-    flags.add_data(parser)
+    add("--replace-from", metavar="TIME", help=text)
+    add("--replace-until", metavar="TIME", help="with --replace-from: only up to this time, inclusive")
+    add("--force", action="store_true", help="allow a correction that removes many events or empties a split")
+    add("--undo", action="store_true", help="take the last update back; needs no DATA")
+    add("--dry-run", action="store_true", help="show what would change, and change nothing")
+    flags.add_data(parser, optional=True)
 
 
 def run(arguments: Namespace) -> None:
@@ -24,31 +30,68 @@ def run(arguments: Namespace) -> None:
     from wgpnn_fast.forecasting.forecaster import Forecaster
 
     forecaster = Forecaster(flags.open_given_run(arguments))
-    result = forecaster.update(
-        flags.source(arguments), replace_from=arguments.replace_from, dry_run=arguments.dry_run, **reading
-    )
+    names = ("replace_from", "replace_until", "force", "undo", "dry_run")
+    options = {name: getattr(arguments, name) for name in names}
+    with unlogged():
+        result = forecaster.update(flags.source(arguments) if arguments.data else None, **options, **reading)
+    if arguments.undo:
+        show(arguments, result, _describe_undo)
+        return
+    read = result["reading"]
+    report = Report(**{field.name: read[field.name] for field in fields(Report)})
+    say(*reading_lines(ReadOptions(**read["options"]), report, only_warnings=not arguments.data))
     show(arguments, result, _describe)
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
-    dry_run, reading = result["dry_run"], result["reading"]
-    yield f"Read {counted(reading['rows'], 'row')}, and rejected {reading['rejected']:,}."
-    yield from (f"Note: {note}" for note in reading["notes"])
-    if not result["added"] and not result["removed"]:
-        yield "The run has these events already, so nothing changes."
+    if not result["changed"]:
+        yield "The run has all of this already, so nothing changes."
         return
-    if scores := result["scores"]:
-        before = (
-            "" if result["valid_mrr"] is None else f" (on the validation split: {result['valid_mrr']:.3f})"
-        )
-        yield f"On the new events, the model's MRR is {scores['mrr']:.3f}{before},"
-        yield f"and its 90% sets hold {scores['set_coverage']:.1%} of the true answers."
-    add, remove, have = ("Would add", "remove", "would have") if dry_run else ("Added", "removed", "has")
+    if result["scores"]:
+        yield from _describe_scores(result)
+        yield ""
+    add, remove = ("Would add", "remove") if result["dry_run"] else ("Added", "removed")
     removed = f" and {remove} {result['removed']:,}" if result["removed"] else ""
     yield f"{add} {counted(result['added'], 'event')}{removed}."
-    yield f"The run {have} {result['events']:,}, up to {result['last']}."
     for kind in ("entities", "relations"):
         if names := result[f"new_{kind}"]:
             yield f"New {kind} ({len(names):,}): {some_names(names)}"
-    if dry_run:
+    yield from _describe_state(result)
+    if result["removed"] and not result["dry_run"]:
+        yield "Until the next update, --undo brings them back."
+
+
+def _describe_scores(result: dict[str, Any]) -> Iterator[str]:
+    scores = result["scores"]
+    parts = [(f"{part['direction']}s", part) for part in scores["by_direction"]] + [("both", scores)]
+    rows = [
+        (name, f"{part['mrr']:.3f}", f"{part['baseline']['mrr']:.3f}", f"{part['set_coverage']:.1%}")
+        for name, part in parts
+    ]
+    yield "Each new event, forecast from the events before it:"
+    yield from aligned([("asking for", "MRR", "recency baseline", "in the 90% set"), *rows])
+    if result["valid_mrr"] is not None:
+        yield f"On the validation split, the MRR of both was {result['valid_mrr']:.3f}."
+    if result["already_learned"]:
+        yield "The weights were trained on part of this period, which flatters the model."
+
+
+def _describe_undo(result: dict[str, Any]) -> Iterator[str]:
+    undo, remove, restore = (
+        ("Would undo", "remove", "restore") if result["dry_run"] else ("Undid", "removed", "restored")
+    )
+    removed = counted(result["removed"], "event")
+    yield f"{undo} the last update: {remove} {removed} and {restore} {result['added']:,}."
+    yield from _describe_state(result)
+
+
+def _describe_state(result: dict[str, Any]) -> Iterator[str]:
+    have = "would have" if result["dry_run"] else "has"
+    quiet = (
+        ""
+        if result["observed_until"] == result["last"]
+        else f", and none from then until {result['observed_until']}"
+    )
+    yield f"The run {have} {counted(result['events'], 'event')} up to {result['last']}{quiet}."
+    if result["dry_run"]:
         yield "This was a dry run: nothing changed."

@@ -19,7 +19,7 @@ from wgpnn_fast.forecasting.forecast import Forecast, batch_table, distinct_warn
 from wgpnn_fast.forecasting.questions import Interpreter
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.ops.modes import default_modes, methods_in_default_modes
-from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, writing_output
+from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, user_path, writing_output
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
 
@@ -146,15 +146,32 @@ class Forecaster:
         return evaluation.metrics
 
     def update(
-        self, events: Any, *, replace_from: Any = None, dry_run: bool = False, **reading: Any
+        self,
+        events: Any = None,
+        *,
+        replace_from: Any = None,
+        dry_run: bool = False,
+        replace_until: Any = None,
+        force: bool = False,
+        undo: bool = False,
+        **reading: Any,
     ) -> dict[str, Any]:
         """Add events to the run's history, on disk too. Returns what changed and the model's scores on them.
 
-        With `replace_from`, they replace the run's events from that time on. The weights stay as they are.
+        With `replace_from`, they replace the run's events from that time on, or up to `replace_until`. A
+        large removal takes `force`. `undo` takes the last update back. The weights stay as they are.
         """
-        from wgpnn_fast.forecasting.updating import update_run
+        from wgpnn_fast.forecasting.updating import undo_update, update_run
 
-        run, summary = update_run(self._run, events, replace_from, dry_run, reading)
+        if not undo:
+            period = {"replace_from": replace_from, "replace_until": replace_until}
+            run, summary = update_run(self._run, events, reading, **period, dry_run=dry_run, force=force)
+        elif reading or any(value is not None for value in (events, replace_from, replace_until)):
+            raise InputError(
+                "--undo takes the last update back as a whole. Pass no DATA, times or reading flags."
+            )
+        else:
+            run, summary = undo_update(self._run, dry_run)
         self._use(run)
         return summary
 
@@ -167,12 +184,16 @@ class Forecaster:
         overwrite: bool = False,
         max_time: float | None = None,
         progress: bool = True,
+        model: str | type[Model] | None = None,
         **settings: Any,
     ) -> "Forecaster":
         """Train afresh on all of the run's events but the last `tail` of them, which calibrate it."""
         from wgpnn_fast.training.refit import refit_run
 
-        model = type(self._run.model)
+        if isinstance(model, str) and model != self._run.settings.model:
+            settings["model"], model = model, None
+        elif model is None or isinstance(model, str):
+            model = type(self._run.model)
         refit_run(
             self._run.path,
             out,
@@ -200,7 +221,7 @@ def load(
     device: str | None = None,
 ) -> Forecaster:
     """Open a run folder. It holds no code, so a run of your own model needs that class as `model`."""
-    return Forecaster(open_run(Path(path).absolute(), model_class=model, backend=backend, device=device))
+    return Forecaster(open_run(user_path(path).absolute(), model_class=model, backend=backend, device=device))
 
 
 @default_modes()

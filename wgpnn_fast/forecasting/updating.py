@@ -1,68 +1,157 @@
-"""Adds events to a run, after scoring the model on them."""
+"""Adds events to a run after scoring the model on them, guards removals, and takes an update back."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from wgpnn_fast.errors import InputError
 from wgpnn_fast.evaluation.evaluate import score_facts
-from wgpnn_fast.history.index import History
-from wgpnn_fast.reading.additions import Change, read_additions
-from wgpnn_fast.runs.run import Run, edit_run
-from wgpnn_fast.uncertainty.calibration import Calibration
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.output.text import counted
+from wgpnn_fast.reading.additions import Change, facts_without, read_additions
+from wgpnn_fast.runs.run import Run, RunEditor, before_last_update, edit_run, open_run
+
+# A correction needs --force if it shrinks the run by more than a few events and this share of them,
+FEW_EVENTS, SHARE_OF_RUN = 10, 0.05
+# or the replaced period by more than this many and this share.
+MANY_EVENTS, SHARE_OF_PERIOD = 100, 0.5
 
 
 def update_run(
-    run: Run, source: Any, replace_from: Any, dry_run: bool, options: dict[str, Any]
+    loaded: Run,
+    source: Any,
+    options: dict[str, Any],
+    *,
+    replace_from: Any = None,
+    replace_until: Any = None,
+    dry_run: bool = False,
+    force: bool = False,
 ) -> tuple[Run, dict[str, Any]]:
     """The run with the events added, and what changed. It starts from the folder as it is now."""
-    settings = run.settings
-    with edit_run(
-        run.path, model_class=type(run.model), backend=settings.backend, device=settings.device
-    ) as editor:
-        change = read_additions(editor.run.events, source, replace_from=replace_from, **options)
-        editor.run.check_names(change.events)
-        history, calibration = editor.run.model.history_of(change.events), editor.run.calibration
-        changed = np.concatenate((change.added[:, 3], change.removed[:, 3]))
-        if len(changed):
-            calibration = calibration.followed(editor.run.model, history, since=int(changed.min()))
-        summary = _summarize(editor.run, change, history, calibration) | {"dry_run": dry_run}
-        if not dry_run and len(changed):
-            updates = [*editor.run.updates, *_record(editor.run, change, summary["scores"])]
-            editor.replace_events(change.events, calibration, updates)
-        return editor.run, summary
+    if source is None and replace_from is None and options.get("observed_until") is None:
+        raise InputError("Name the DATA to add, or pass --observed-until, --replace-from or --undo.")
+    with _current(loaded, dry_run) as editor:
+        run = editor.run
+        change = read_additions(run.events, source, replace_from, replace_until, **options)
+        run.check_names(change.events)
+        if not force and (doubt := _doubt_about_removal(run.events, change)):
+            if not dry_run:
+                raise InputError(f"{doubt} Nothing was changed. If that is meant, pass --force.")
+            change.report.warn(f"{doubt} Without --dry-run, that takes --force.")
+
+        scores, calibration = None, None
+        if len(steps := np.concatenate((change.added[:, 3], change.removed[:, 3]))):
+            history = run.model.history_of(change.events)
+            calibration = run.calibration.followed(run.model, history, since=int(steps.min()))
+            if len(change.added):
+                # Each new event is forecast from those before it, as the user would have seen it forecast.
+                scores = score_facts(run.model, history, calibration, change.added)
+        record = _record(run, change) | scores if scores else None
+        if change.changed and not dry_run:
+            earlier = _still_there(run.updates, change.events) if len(change.removed) else run.updates
+            editor.replace_events(change.events, calibration, [*earlier, record] if record else earlier)
+        return loaded if dry_run else editor.run, _state(change.events, dry_run) | {
+            "changed": change.changed,
+            "added": len(change.added),
+            "removed": len(change.removed),
+            "new_entities": list(change.new_entities),
+            "new_relations": list(change.new_relations),
+            "scores": scores,
+            "already_learned": bool(record and record["already_learned"]),
+            "valid_mrr": run.manifest.progress.best_mrr,
+            "reading": asdict(change.report) | {"options": change.reading.given()},
+        }
 
 
-def _summarize(run: Run, change: Change, history: History, calibration: Calibration) -> dict[str, Any]:
-    events = change.events
-    # Each new event is forecast from those before it, so this is the score that the user would have seen.
-    scores = score_facts(run.model, history, calibration, change.added) if len(change.added) else None
-    return {
-        "added": len(change.added),
-        "removed": len(change.removed),
-        "new_entities": list(change.new_entities),
-        "new_relations": list(change.new_relations),
-        "events": len(events.facts),
-        "last": events.axis.label(int(events.facts[-1, 3])),
-        "scores": scores,
-        "valid_mrr": run.manifest.progress.best_mrr,
-        "reading": asdict(change.report),
+def undo_update(loaded: Run, dry_run: bool = False) -> tuple[Run, dict[str, Any]]:
+    """The run as it was before its last update, and the events that come back (`added`) and go."""
+    with _current(loaded, dry_run) as editor:
+        now = editor.run.events
+        run = before_last_update(editor.run) if dry_run else editor.undo()
+    return loaded if dry_run else run, _state(run.events, dry_run) | {
+        "added": len(facts_without(run.events.facts, now.facts)),
+        "removed": len(facts_without(now.facts, run.events.facts)),
     }
 
 
-def _record(run: Run, change: Change, scores: dict[str, Any] | None) -> list[dict[str, Any]]:
-    """What the run keeps of an update that added events."""
-    if scores is None:
-        return []
-    axis, (first, last) = run.events.axis, change.added[[0, -1], 3].tolist()
-    record = {
-        "first": axis.label(first),
-        "last": axis.label(last),
-        "first_step": first,
-        "last_step": last,
+@contextmanager
+def _current(loaded: Run, dry_run: bool) -> Iterator[RunEditor]:
+    """The run as it is on disk. A dry run is a reader, and takes no lock."""
+    settings = loaded.settings
+    how: dict[str, Any] = {
+        "model_class": type(loaded.model),
+        "backend": settings.backend,
+        "device": settings.device,
+    }
+    if dry_run:
+        yield RunEditor(open_run(loaded.path, **how))
+    else:
+        with edit_run(loaded.path, **how) as editor:
+            yield editor
+
+
+def _state(events: Events, dry_run: bool) -> dict[str, Any]:
+    return {
+        "events": len(events),
+        "last": events.axis.label(int(events.facts[-1, 3])),
+        "observed_until": events.axis.label(events.end - 1),
+        "dry_run": dry_run,
+    }
+
+
+def _doubt_about_removal(before: Events, change: Change) -> str | None:
+    """Why a removal looks like a wrong file or a wrong date, if it does."""
+    after, steps = change.events, change.removed[:, 3]
+    if not len(steps):
+        return None
+    first, last = (before.axis.label(int(step)) for step in steps[[0, -1]])
+    removal = f"This removes {counted(len(steps), 'event')} from {first} to {last}"
+    for part, name in (("valid", "validation"), ("test", "test")):
+        if len(before.part(part)) and not len(after.part(part)):
+            return f"{removal}, which empties the {name} split."
+    # Events that lie further off than the history is long have a mistyped year, and may simply go.
+    start, end = after.facts[[0, -1], 3]
+    if not np.any((steps >= 2 * start - end - 1) & (steps <= 2 * end - start + 1)):
+        return None
+    if change.report.rows == change.report.rejected:
+        return f"{removal}, and there are no events to take their place."
+    lost, swap = len(steps) - len(change.added), f"{removal} and adds {len(change.added):,}"
+    low, high = np.searchsorted(before.facts[:, 3], [steps[0], steps[-1] + 1])
+    if lost > max(FEW_EVENTS, SHARE_OF_RUN * len(before)):
+        return f"{swap}, so the run loses {lost / len(before):.0%} of its events."
+    if lost > max(MANY_EVENTS, SHARE_OF_PERIOD * (high - low)):
+        return f"{swap}, so that period loses {lost / (high - low):.0%} of its events."
+    return None
+
+
+def _record(run: Run, change: Change) -> dict[str, Any]:
+    """What the run keeps, beside the scores, of an update that added events."""
+    first, last = change.added[[0, -1], 3].tolist()
+    return _period(run.events, first, last) | {
         "added": len(change.added),
         "removed": len(change.removed),
-        "learned_until": axis.label(run.learned_until),
+        "learned_until": run.events.axis.label(run.learned_until),
         "already_learned": bool(first < run.learned_until),
     }
-    return [record | scores]
+
+
+def _still_there(records: Sequence[dict[str, Any]], events: Events) -> list[dict[str, Any]]:
+    """The records with their periods cut to the events that are left, and so without a mistyped year."""
+    steps, kept = events.facts[:, 3], []
+    for record in records:
+        start, stop = np.searchsorted(steps, [record["first_step"], record["last_step"] + 1])
+        if start < stop:
+            kept.append(record | _period(events, int(steps[start]), int(steps[stop - 1])))
+    return kept
+
+
+def _period(events: Events, first: int, last: int) -> dict[str, Any]:
+    return {
+        "first": events.axis.label(first),
+        "last": events.axis.label(last),
+        "first_step": first,
+        "last_step": last,
+    }

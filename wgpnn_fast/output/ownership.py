@@ -12,6 +12,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from wgpnn_fast.output.database import connect
+
 MARK = "Written by wgpnn-fast"
 RUN_FORMAT = "wgpnn-run"
 # For each kind of result table, columns that it always has and that no table of events or queries has.
@@ -109,7 +111,7 @@ def _is_own_parquet(file: Path) -> bool:
     import duckdb
 
     path = [re.sub(r"[*?\[]", r"[\g<0>]", str(file))]  # DuckDB reads a path as a pattern
-    with suppress(duckdb.Error), duckdb.connect(config={"threads": 1}) as connection:
+    with suppress(duckdb.Error), connect() as connection:
         writer, notes, schema = (
             [row[0] for row in connection.execute(f"SELECT {column} FROM parquet_{part}(?)", path).fetchall()]
             for column, part in (("created_by", "file_metadata"), ("key", "kv_metadata"), ("name", "schema"))

@@ -6,6 +6,7 @@ from typing import TextIO
 
 import pandas as pd
 
+from wgpnn_fast.output.database import connect
 from wgpnn_fast.output.files import TABLE_SUFFIXES, AnyPath, writing_output
 from wgpnn_fast.output.ownership import MARK
 
@@ -37,8 +38,7 @@ def write_csv(table: pd.DataFrame, stream: TextIO, delimiter: str = ",") -> None
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
     import duckdb
 
-    with duckdb.connect() as connection:
-        connection.execute("SET enable_progress_bar = false")  # it would land in the JSON output
+    with connect() as connection:
         connection.register("result", table)
         target = str(path).replace("'", "''")
         try:

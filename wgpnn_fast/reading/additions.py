@@ -49,17 +49,19 @@ class _Incoming:
     times: Floats | None = None  # of each fact as given, unless it lasts or was rounded
 
 
-def read_additions(events: Events, source: Any, replace_from: Any = None, **overrides: Any) -> Change:
+def read_additions(
+    events: Events, source: Any, replace_from: Any = None, replace_until: Any = None, **overrides: Any
+) -> Change:
     """Merges a source of `read_events`, or its result. Tables are read as the run's own data was.
 
-    With `replace_from`, the run's events from that time on are dropped unless the source has them too.
-    With `observed_until`, the source may be None.
+    With `replace_from`, the run's events from that time on, or up to `replace_until`, are dropped unless
+    the source has them too. A source of None has no events.
     """
     options = ReadOptions.from_mapping(overrides)
     _check_fixed(events, options)
-    kept = len(events) if replace_from is None else _count_before(events, replace_from)
-    if source is None and options.observed_until:
-        new = _Incoming(events.facts[:0].copy(), events.counts[:0], (), (), Report(), options)
+    replaced = _replaced_rows(events, replace_from, replace_until)
+    if source is None:
+        new = _Incoming(events.facts[:0].copy(), events.counts[:0], (), (), Report(), options, np.empty(0))
     else:
         new = _read(events, listed(source), options)
     report = new.report
@@ -70,8 +72,8 @@ def read_additions(events: Events, source: Any, replace_from: Any = None, **over
     incoming = distinct_facts(new.facts)
     report.duplicates += len(new.facts) - len(incoming)
 
-    added, removed = _without(incoming, events.facts), _without(events.facts[kept:], incoming)
-    facts, counts = _merge(events, kept, new)
+    added, removed = facts_without(incoming, events.facts), facts_without(events.facts[replaced], incoming)
+    facts, counts = _merge(events, replaced, new)
     if not len(facts):
         raise InputError(f"Replacing from {replace_from} would leave the run without events.")
     merged = events
@@ -106,20 +108,20 @@ def read_additions(events: Events, source: Any, replace_from: Any = None, **over
     )
 
 
-def _merge(events: Events, kept: int, new: _Incoming) -> tuple[Ints, Ints]:
+def _merge(events: Events, replaced: slice, new: _Incoming) -> tuple[Ints, Ints]:
     """Facts and counts. Rows after the run's latest time add to a count; others may have been sent before."""
     unseen = np.zeros(len(new.facts), bool)
     if new.times is not None and events.latest is not None:
         unseen = new.times > events.latest
-    start = (
-        min(kept, int(np.searchsorted(events.facts[:, 3], new.facts[:, 3].min()))) if len(new.facts) else kept
-    )
-    weights = np.zeros((kept - start + len(new.facts), 3), np.int64)  # stored, perhaps resent, unseen
-    weights[: kept - start, 0] = events.counts[start:kept]
-    weights[np.arange(kept - start, len(weights)), 1 + unseen] = new.counts
-    facts, sums = counted_facts(np.concatenate((events.facts[start:kept], new.facts)), weights)
+    kept, kept_counts = np.delete(events.facts, replaced, axis=0), np.delete(events.counts, replaced)
+    start = int(np.searchsorted(kept[:, 3], new.facts[:, 3].min())) if len(new.facts) else len(kept)
+    mixed = len(kept) - start
+    weights = np.zeros((mixed + len(new.facts), 3), np.int64)  # stored, perhaps resent, unseen
+    weights[:mixed, 0] = kept_counts[start:]
+    weights[np.arange(mixed, len(weights)), 1 + unseen] = new.counts
+    facts, sums = counted_facts(np.concatenate((kept[start:], new.facts)), weights)
     counts = np.maximum(sums[:, :2].max(axis=1) + sums[:, 2], 1)
-    return np.concatenate((events.facts[:start], facts)), np.concatenate((events.counts[:start], counts))
+    return np.concatenate((kept[:start], facts)), np.concatenate((kept_counts[:start], counts))
 
 
 def _latest(events: Events, facts: Ints, new: _Incoming) -> float | None:
@@ -139,7 +141,8 @@ def _warn_of_far_events(events: Events, added: Ints, report: Report) -> None:
     if len(far := added[(added[:, 3] > last + reach) | (added[:, 3] < first - reach), 3]):
         report.warn(
             f"Check the times of {len(far):,} of the new events, such as {events.axis.label(int(far[-1]))}: "
-            "they lie further from the run's events than its whole history is long."
+            "they lie further from the run's events than its whole history is long. "
+            "If they are mistyped, wgpnn update RUN --undo takes this update back."
         )
 
 
@@ -161,15 +164,24 @@ def _kind(axis: TimeAxis) -> str:
     return "dates" if axis.dated else "plain numbers"
 
 
-def _count_before(events: Events, time: Any) -> int:
-    axis = events.axis
+def _replaced_rows(events: Events, time: Any, until: Any) -> slice:
+    """The facts from the start of a step to the end of the step that holds `until`."""
+    axis, steps = events.axis, events.facts[:, 3]
+    if time is None:
+        if until is not None:
+            raise InputError("--replace-until needs --replace-from.")
+        return slice(0, 0)
     step = axis.step_of(time)
     if axis.steps_of(axis.value_of(time) - axis.tick) == step:
         raise InputError(
             f"--replace-from {time} lies inside a step ({axis.unit}), whose earlier events would be lost. "
             f"Replace from {axis.label(step)} or from {axis.label(step + 1)}."
         )
-    return int(np.searchsorted(events.facts[:, 3], step))
+    if until is None:
+        return slice(int(np.searchsorted(steps, step)), None)
+    if (end := axis.step_after(until)) <= step:
+        raise InputError(f"--replace-until {until} lies before --replace-from {time}.")
+    return slice(*np.searchsorted(steps, [step, end]).tolist())
 
 
 def _read(events: Events, sources: list[Any], options: ReadOptions) -> _Incoming:
@@ -216,7 +228,7 @@ def _moved(other: Events, axis: TimeAxis) -> _Incoming:
     return _Incoming(facts, other.counts, names, other.relations, deepcopy(other.report), other.reading)
 
 
-def _without(facts: Ints, others: Ints) -> Ints:
+def facts_without(facts: Ints, others: Ints) -> Ints:
     """The facts that are not among the others. Both are distinct and sorted."""
     if not len(facts):
         return facts

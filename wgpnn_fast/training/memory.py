@@ -16,6 +16,11 @@ WEIGHTS, STEP, INDEX = "the weights and their optimiser", "a training step", "th
 class TooLarge(InputError):
     """The run would not fit in memory."""
 
+    @property
+    def shortfall(self) -> str:
+        """The message's first sentence, without its remedy."""
+        return str(self).partition(". ")[0] + "."
+
 
 def estimate_memory(events: Events, settings: Settings, model_class: type[Model] | None = None) -> int:
     """Peak bytes of one training process."""
