@@ -20,10 +20,13 @@ SIGNATURES = {
     "progress=True, **settings)",
     "load": "(path, *, model=None, backend=None, device=None)",
     "Forecaster.forecast": "(self, subject=None, relation=None, at=None, top=None, *, object=None, "
-    "candidates=None, as_of=None, until=None, coverage=None, min_probability=None, plot=None)",
+    "candidates=None, as_of=None, until=None, coverage=None, min_probability=None, plot=None, "
+    "new=False, every_subject=False, overwrite=False, progress=True)",
     "Forecaster.forecast_many": "(self, queries, top=None, *, candidates=None, as_of=None, until=None, "
-    "coverage=None, min_probability=None, out=None)",
-    "Forecaster.score": "(self, queries, candidates=None, as_of=None)",
+    "coverage=None, min_probability=None, out=None, new=False, skip_unknown=False, overwrite=False, "
+    "progress=True)",
+    "Forecaster.score": "(self, queries, candidates=None, as_of=None, *, probabilities=False)",
+    "Forecaster.events": "(self)",
     "Forecaster.evaluate": "(self, split='test', steps='single', *, filter='time', coverage=0.9, ranks=None, "
     "report=None)",
     "Forecaster.update": "(self, events=None, *, replace_from=None, dry_run=False, replace_until=None, "
@@ -41,7 +44,8 @@ SETTINGS = f"""{COMPUTING} config model seed points history dim dropout words no
     epochs patience batch-size learning-rate weight-decay schedule clip horizon-share sampled-objects
     checkpoint-every set"""
 READING = """subject-column relation-column object-column time-column end-column split-column valid-from
-    test-from time-unit date-format encoding delimiter sheet"""
+    test-from time-unit date-format encoding delimiter sheet count-column bipartite no-bipartite
+    observed-until"""
 TRAINING = f"{SETTINGS} out max-time quiet"
 FLAGS = {
     "demo": f"{COMPUTING} out plot resume overwrite",
@@ -49,7 +53,9 @@ FLAGS = {
     "train": f"DATA {READING} {TRAINING} resume overwrite",
     "evaluate": f"RUN {COMPUTING} model split steps filter coverage ranks report",
     "forecast": f"""RUN {COMPUTING} model subject object relation at until as-of queries top candidates
-        coverage min-probability plot out encoding""",
+        coverage min-probability plot out encoding relation-pattern every-subject skip-unknown new quiet
+        overwrite""",
+    "names": "RUN TEXT top",
     "update": f"RUN DATA {COMPUTING} model {READING} replace-from dry-run replace-until force undo",
     "refit": f"RUN {TRAINING} tail resume overwrite",
     "search": f"DATA {READING} {TRAINING} trials",

@@ -39,7 +39,7 @@ MILL = "--subject Mill --relation 'sells to'"
         ("forecast RUN --queries missing.csv", "missing.csv"),
         ("forecast RUN --queries events.csv", "events.csv, row 2: Give either"),
         ("forecast RUN --queries events.csv --plot plot.png", "one question"),
-        ("forecast RUN --queries events.csv --out ./events.csv", "replace the queries"),
+        ("forecast RUN --queries events.csv --out ./events.csv", "also this command's input"),
         ("update RUN missing.csv", "missing.csv"),
         ("refit RUN --out new --tail 5", "between 0 and 1"),
         ("refit RUN --out new --config reading.toml", "time_unit"),

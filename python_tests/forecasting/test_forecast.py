@@ -8,7 +8,7 @@ from trade_run import AWKWARD, LAST_DAY, MILL, NEXT_DAY
 
 import wgpnn_fast
 from wgpnn_fast import InputError
-from wgpnn_fast.forecasting import answers
+from wgpnn_fast.forecasting import ranking
 
 NUMBERS = ["probability", "low", "high", "variance"]
 IN_TEST_SPLIT = "2020-04-25"
@@ -16,7 +16,7 @@ IN_TEST_SPLIT = "2020-04-25"
 
 def test_a_habit_is_forecast_with_its_evidence(forecaster):
     frame = forecaster.forecast(**MILL, at=NEXT_DAY)
-    assert list(frame.columns) == ["entity", *NUMBERS, "past_events", "support"]
+    assert list(frame.columns) == ["entity", *NUMBERS, "past_events", "support", "reason"]
     assert len(frame) == 10
     assert frame["entity"].tolist()[:2] == ["Baker", "=SUM(A1)"]
     assert frame["past_events"].tolist()[:3] == [96, 24, 0]
@@ -132,19 +132,19 @@ def test_a_period_is_the_mean_of_its_days(forecaster):
 
 
 def test_a_long_period_is_sampled_evenly(forecaster, monkeypatch):
-    monkeypatch.setattr(answers, "MOST_PERIOD_STEPS", 3)
+    monkeypatch.setattr(ranking, "MOST_PERIOD_STEPS", 3)
     curves = forecaster.forecast(**MILL, at="2020-05-01", until="2020-05-07").attrs["curves"]
     assert curves["time"] == ["2020-05-01", "2020-05-04", "2020-05-07"]
 
 
 def test_answer_sets_grow_with_their_coverage(forecaster):
-    ranking = forecaster.forecast(**MILL, top=1000)["entity"].tolist()
+    order = forecaster.forecast(**MILL, top=1000)["entity"].tolist()
     small, large = (forecaster.forecast(**MILL, coverage=share) for share in (0.3, 0.9999))
-    assert small["entity"].tolist() == ranking[: small.attrs["answer_set"]["size"]]
+    assert small["entity"].tolist() == order[: small.attrs["answer_set"]["size"]]
     assert len(small) < 3
-    assert large["entity"].tolist() == ranking
+    assert large["entity"].tolist() == order
     cut = forecaster.forecast(**MILL, coverage=0.9999, top=2)
-    assert (len(cut), cut.attrs["answer_set"]["size"]) == (2, len(ranking))
+    assert (len(cut), cut.attrs["answer_set"]["size"]) == (2, len(order))
 
 
 def test_a_forecast_below_the_threshold_abstains(forecaster):
@@ -161,7 +161,7 @@ def test_a_forecast_below_the_threshold_abstains(forecaster):
     [
         ({"object": "Baker"}, "either a subject"),
         ({"subject": None}, "either a subject"),
-        ({"relation": None}, "Give a relation"),
+        ({"relation": ""}, "is empty"),
         ({"relation": "sell to"}, 'closest are "sells to"'),
         ({"at": "soon"}, "not a date"),
         ({"at": "2019-12-31"}, "before the run's first event"),

@@ -25,6 +25,7 @@ def test_an_open_end_gives_the_counts_before_the_cutoff(run):
     np.testing.assert_allclose(shares_by_counts(run, subjects, objects, cutoffs, cutoffs), expected)
 
 
+@pytest.mark.filterwarnings("ignore:The pair has no event")
 def test_a_pair_weighs_the_counts_by_the_forecast_share(run, forecaster):
     subjects, _, objects, steps = run.events.facts[[-1, -90, -2, -1]].T
     found = shares_by_counts(run, subjects, objects, steps, steps)

@@ -74,6 +74,8 @@ def test_the_plot_of_an_abstention_says_so(forecaster, tmp_path):
 
 def test_a_slow_parquet_write_prints_nothing(tmp_path, monkeypatch, capfd):
     connect = duckdb.connect
-    monkeypatch.setattr(duckdb, "connect", lambda: connect().execute("SET progress_bar_time = 100"))
+    monkeypatch.setattr(
+        duckdb, "connect", lambda **given: connect(**given).execute("SET progress_bar_time = 100")
+    )
     write_table(pd.DataFrame({"name": pd.RangeIndex(2_000_000).astype(str)}), tmp_path / "ranks.parquet")
     assert capfd.readouterr().out == ""

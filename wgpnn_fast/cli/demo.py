@@ -74,12 +74,13 @@ def run(arguments: Namespace) -> None:
 def _forecast_busiest_pair(
     trained: "Run", world: "Generated", plot: str | None, overwrite: bool
 ) -> dict[str, Any]:
-    from wgpnn_fast.forecasting.answers import Selection, answer
+    from wgpnn_fast.forecasting.answers import answer
     from wgpnn_fast.forecasting.questions import Question
+    from wgpnn_fast.forecasting.selection import Selection
 
     subject, relation = world.pairs[world.rates.argmax()].tolist()
     step = int(world.events.facts[-1, 3]) + 1
-    questions = [Question(subject, relation, step, step + ahead, step) for ahead in (0, PLOTTED_STEPS - 1)]
+    questions = [Question(subject, (relation,), step, step + ahead, step) for ahead in (0, PLOTTED_STEPS - 1)]
     tomorrow, month = answer(trained, questions, Selection(top=4))
     if plot is not None:
         from wgpnn_fast.forecasting.plot import write_plot

@@ -50,17 +50,17 @@ class Names:
 
     def closest(self, text: str) -> list[str]:
         """Names that are nearly the text, then those that contain it, then those that resemble it."""
-        wanted = _folded(text)
+        wanted = folded(text)
         similar = get_close_matches(wanted, self._by_folded, n=MOST_MATCHES, cutoff=0.6)
         containing = sorted((name for name in self._by_folded if wanted in name), key=len)[:MOST_MATCHES]
         ranked = dict.fromkeys([*get_close_matches(wanted, similar, cutoff=0.8), *containing, *similar])
-        return [name for folded in ranked for name in self._by_folded[folded]][:MOST_MATCHES]
+        return [name for key in ranked for name in self._by_folded[key]][:MOST_MATCHES]
 
     @cached_property
     def _by_folded(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for name in self.ids:
-            groups.setdefault(_folded(name), []).append(name)
+            groups.setdefault(folded(name), []).append(name)
         return groups
 
 
@@ -69,7 +69,7 @@ def _text_of(name: object) -> str:
     return str(int(name) if isinstance(name, float) and name.is_integer() else name)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Without case and accents, and with spaces for underscores."""
     letters = unicodedata.normalize("NFKD", name.casefold().replace("_", " "))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

@@ -13,13 +13,23 @@ from numpy.typing import NDArray
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.provenance import ReadOptions
-from wgpnn_fast.forecasting.answers import Selection, answer, raw_scores
+from wgpnn_fast.forecasting.answers import answer
+from wgpnn_fast.forecasting.catalog import events_frame
 from wgpnn_fast.forecasting.context import unfinished
-from wgpnn_fast.forecasting.forecast import Forecast, batch_table, distinct_warnings
-from wgpnn_fast.forecasting.questions import Interpreter
+from wgpnn_fast.forecasting.query_rows import FIELDS
+from wgpnn_fast.forecasting.questions import Interpreter, Questions
+from wgpnn_fast.forecasting.scores import score
+from wgpnn_fast.forecasting.selection import Selection
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.ops.modes import default_modes, methods_in_default_modes
-from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, user_path, writing_output
+from wgpnn_fast.output.files import (
+    PLOT_SUFFIXES,
+    REPORT_SUFFIXES,
+    TABLE_SUFFIXES,
+    check_output,
+    user_path,
+    writing_output,
+)
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
 
@@ -58,21 +68,31 @@ class Forecaster:
         coverage: float | None = None,
         min_probability: float | None = None,
         plot: str | Path | None = None,
+        new: bool = False,
+        every_subject: bool = False,
+        overwrite: bool = False,
+        progress: bool = True,
     ) -> pd.DataFrame:
-        """The likeliest objects of (subject, relation, ?), or subjects of (?, relation, object), best first.
+        """The likeliest objects of a subject, subjects of an object, or relations between both, best first.
 
-        Only events before `at`, and before `as_of`, are used. The frame's `attrs` hold that cut-off, the
-        pair's activity, the warnings and, with `until`, the curves.
+        `relation` is a name, a compiled pattern, a list of those, or None for any. Only events before `at`,
+        and before `as_of`, are used. The frame's `attrs` hold that cut-off, the pair's activity, the
+        warnings and, with `until`, the curves. With `every_subject`, the frame is that of `forecast_many`.
         """
-        asked = {"subject": subject, "relation": relation, "object": object, "at": at}
-        question = self._interpreter.question(asked, until, as_of)
-        selection = Selection(top, self._interpreter.shortlist(candidates), coverage, min_probability)
-        (forecast,) = answer(self._run, [question], selection)
-        _warn([forecast])
+        asked = dict(zip(FIELDS, (subject, relation, object, at, until, candidates), strict=True))
+        selection = Selection(top, coverage, min_probability, new)
+        if plot is not None:
+            if every_subject:
+                raise InputError("A plot shows one question: drop plot or every_subject.")
+            check_output(plot, PLOT_SUFFIXES, overwrite)
+        if every_subject:
+            return self._table(self._interpreter.every_subject(asked, as_of), selection, progress)
+        (forecast,) = answer(self._run, [self._interpreter.question(asked, as_of)], selection)
+        _warn(forecast.context["warnings"])
         if plot is not None:
             from wgpnn_fast.forecasting.plot import write_plot
 
-            write_plot(forecast, plot)
+            write_plot(forecast, plot, overwrite)
         return forecast.to_frame()
 
     def forecast_many(
@@ -86,28 +106,38 @@ class Forecaster:
         coverage: float | None = None,
         min_probability: float | None = None,
         out: str | Path | None = None,
+        new: bool = False,
+        skip_unknown: bool = False,
+        overwrite: bool = False,
+        progress: bool = True,
     ) -> pd.DataFrame:
-        """`forecast` for each row of a frame, a file or a list. A row of the result is one answer."""
+        """`forecast` for each row of a frame, a file or a list. A row of the result is one answer.
+
+        `candidates` is one list, or one for each row. `attrs["skipped"]` lists what `skip_unknown` left out.
+        """
         if out is not None:
-            check_output(out, TABLE_SUFFIXES)
-        questions = self._interpreter.questions(queries, {}, until, as_of)
-        selection = Selection(top, self._interpreter.shortlist(candidates), coverage, min_probability)
-        forecasts = answer(self._run, questions, selection)
-        _warn(forecasts)
-        table = batch_table(forecasts)
+            check_output(out, TABLE_SUFFIXES, overwrite, inputs=[queries])
+        defaults = {"until": until, "candidates": candidates}
+        questions = self._interpreter.questions(queries, defaults, as_of, skip_unknown=skip_unknown)
+        table = self._table(questions, Selection(top, coverage, min_probability, new), progress)
         if out is not None:
-            write_table(table, out)
+            write_table(table, out, overwrite)
         return table
 
-    def score(self, queries: Any, candidates: Any = None, as_of: Any = None) -> NDArray[np.float32]:
-        """Raw scores [queries, entities or candidates], in the order of the probabilities.
+    def score(
+        self, queries: Any, candidates: Any = None, as_of: Any = None, *, probabilities: bool = False
+    ) -> NDArray[np.float32]:
+        """Raw scores [queries, entities or candidates], or the calibrated `probabilities` of a forecast.
 
         `queries` are rows by name as in `forecast_many`, or an integer array of (entity id, relation id,
         step), where a relation's id plus `len(relations)` asks for subjects. `candidates` are names or an
         integer array of ids: one list for all queries, or one for each.
         """
-        columns = None if candidates is None else self._interpreter.candidates(candidates)
-        return raw_scores(self._run, self._interpreter.queries(queries, as_of), columns)
+        return score(self._run, self._interpreter, queries, candidates, as_of, probabilities)
+
+    def events(self) -> pd.DataFrame:
+        """The history, oldest first: subject, relation, object and time, and a count if events repeat."""
+        return events_frame(self._run.events)
 
     def evaluate(
         self,
@@ -207,6 +237,13 @@ class Forecaster:
         )
         return load(out, model=model, device=settings.get("device"))
 
+    def _table(self, questions: Questions, selection: Selection, progress: bool) -> pd.DataFrame:
+        forecasts = answer(self._run, questions.asked, selection, progress)
+        _warn(questions.warnings + forecasts.warnings(), depth=1)
+        table = forecasts.table(questions)
+        table.attrs["skipped"] = questions.skipped
+        return table
+
     def _use(self, run: Run) -> None:
         self._run = run
         self._interpreter = Interpreter(run.events)
@@ -268,6 +305,7 @@ def train(
     return load(out, model=model, device=settings.get("device"))
 
 
-def _warn(forecasts: Sequence[Forecast]) -> None:
-    for sentence in distinct_warnings(forecasts):
-        warnings.warn(sentence, stacklevel=4)
+def _warn(sentences: Sequence[str], depth: int = 0) -> None:
+    """At the user's line, from a public method or from `depth` calls below one."""
+    for sentence in sentences:
+        warnings.warn(sentence, stacklevel=4 + depth)

@@ -1,7 +1,7 @@
 """From a column of names, lists of names and patterns to ids. Each distinct cell is looked up once."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,17 +36,23 @@ class IdRows:
     def known(self) -> NDArray[np.bool_]:
         return np.diff(self.offsets) > 0
 
-    def fault(self, row: int) -> str:
-        """Why a row is not known. Slow, since it looks for the closest names."""
-        for part in _parts(self.cells[row]):
-            if isinstance(part, re.Pattern) and not _find(self.names, part):
-                return f'No {self.names.kind} matches the pattern "{part.pattern}". See wgpnn names.'
-            if not _find(self.names, part):
-                try:
-                    self.names.ids_in(part)
-                except InputError as error:
-                    return str(error)
-        return f"The list of {self.names.kind} names is empty."
+    def unknown(self, row: int) -> Any:
+        """The first name or pattern of a row that gives no id; None for an empty list."""
+        return next((part for part in _parts(self.cells[row]) if not _find(self.names, part)), None)
+
+    def fault(self, row: int, *, suggest: bool = True) -> str:
+        """Why a row is not known. To `suggest` the closest names is slow."""
+        part, kind = self.unknown(row), self.names.kind
+        if part is None:
+            return f"The list of {kind} names is empty."
+        if isinstance(part, re.Pattern):
+            return f'No {kind} matches the pattern "{part.pattern}". See wgpnn names.'
+        if suggest:
+            try:
+                self.names.ids_in(part)
+            except InputError as error:
+                return str(error)
+        return f'The run has no {kind} "{part}".'
 
     def checked(self) -> "IdRows":
         """These rows, or an error that names the first bad ones."""
@@ -58,7 +64,7 @@ class IdRows:
 
 
 def id_rows(names: Names, cells: Iterable[Any]) -> IdRows:
-    cells = list(cells)
+    cells = [list(cell) if isinstance(cell, Iterator) else cell for cell in cells]
     # With its type, since 1 and True are equal keys and different names.
     keys = [(type(cell), cell) if isinstance(cell, str | int | float) else _key(cell) for cell in cells]
     numbers: dict[Hashable, int] = {}

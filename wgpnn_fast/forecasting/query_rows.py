@@ -1,57 +1,130 @@
 """The rows of a batch of queries, from a file, a frame or a list."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from os import PathLike
 from typing import Any
 
 import pandas as pd
 
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.provenance import ReadOptions
 
-FIELDS = ("subject", "relation", "object", "at")
+FIELDS = ("subject", "relation", "object", "at", "until", "candidates")
 _FIELD_OF = {name: name for name in FIELDS} | dict.fromkeys(("time", "date", "timestamp"), "at")
 # Ignoring one of these columns would answer another question than the user asked.
-_OPTIONS = ("as_of", "cutoff", "until", "top", "candidates", "coverage", "min_probability")
+_OPTIONS = ("as_of", "cutoff", "top", "coverage", "min_probability")
+_MISSPELT = 0.75  # the similarity from which a column's name is taken for a mistyped field
 
 
-def query_rows(rows: Any, encoding: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Where each row is, for messages, and those of its `FIELDS` that are filled."""
-    if isinstance(rows, str | Path):
+@dataclass(frozen=True)
+class QueryRows:
+    fields: dict[str, list[Any]]  # a column for each of `FIELDS` that the rows have
+    others: dict[Any, list[Any]]  # the user's other columns
+    numbers: Sequence[int]  # of the rows, as their source counts them
+    source: str  # what stands before such a number in a message
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int) -> str:
+        return f"{self.source} {self.numbers[row]}"
+
+    def check_others(self, settled: Collection[str]) -> list[str]:
+        """Refuses a column that looks like a missing field, and warns if one may be the time or the relation.
+
+        The `settled` fields need no column.
+        """
+        missing = [field for field in FIELDS if field not in self.fields]
+        spellings = [
+            spelling for spelling, field in _FIELD_OF.items() if field in missing and spelling != "at"
+        ]
+        for column in self.others:
+            if closest := get_close_matches(_plain(column), spellings, 1, _MISSPELT):
+                raise InputError(
+                    f'The queries have an unknown column "{column}". If it means {closest[0]}, name it so; '
+                    "if not, give it a name that is less like it."
+                )
+        names = ", ".join(f'"{column}"' for column in self.others)
+        if names and not {"subject", "object"} & {*self.fields, *settled}:
+            raise InputError(
+                f"The queries have unknown columns: {names}. "
+                "Give them a header with subject or object, relation and time."
+            )
+        meanings = {"at": ("time", "the step at the cut-off"), "relation": ("relation", "any relation")}
+        return [
+            f"The queries have no {word} column, so each asks about {meaning}. Only copied: {names}."
+            for field, (word, meaning) in meanings.items()
+            if names and field in missing and field not in settled
+        ]
+
+
+def query_rows(rows: Any, reading: ReadOptions, encoding: str | None = None) -> QueryRows:
+    """A column may also have the name that it had in the run's own data, as `reading` tells."""
+    if isinstance(rows, str | PathLike):
         from wgpnn_fast.reading.formats.sources import read_text_table
 
-        for number, row in read_text_table(rows, encoding=encoding).to_dict("index").items():
-            yield f"{rows}, row {number}", _fields(row)
-        return
+        table = read_text_table(rows, keep_case=True, encoding=encoding)
+        return _sorted_out(table.to_dict("records"), reading, table.index, f"{rows}, row")
     if isinstance(rows, pd.DataFrame):
+        if not rows.columns.is_unique:
+            raise InputError("Two columns of the queries have the same name. Keep one of them.")
         rows = rows.to_dict("records")
     elif hasattr(rows, "to_dicts"):  # polars
         rows = rows.to_dicts()
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, Mapping):
-            if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 3:
-                raise InputError(
-                    f"Query {number} must be a mapping or (subject, relation, time), not {row!r}."
-                )
-            row = dict(zip(("subject", "relation", "at"), row, strict=True))
-        yield f"Query {number}", _fields(row)
+    records = [_record(row, number) for number, row in enumerate(rows, 1)]
+    return _sorted_out(records, reading, range(1, len(records) + 1), "Query")
 
 
-def _fields(row: Mapping[Any, Any]) -> dict[str, Any]:
-    fields, others = {}, []
-    for column, value in row.items():
-        name = str(column).strip().lower().replace("-", "_").replace(" ", "_")
+def _record(row: Any, number: int) -> Mapping[Any, Any]:
+    if isinstance(row, Mapping):
+        return row
+    if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 3:
+        raise InputError(f"Query {number} must be a mapping or (subject, relation, time), not {row!r}.")
+    return dict(zip(("subject", "relation", "at"), row, strict=True))
+
+
+def _sorted_out(
+    records: Sequence[Mapping[Any, Any]], reading: ReadOptions, numbers: Any, source: str
+) -> QueryRows:
+    """Each column is a field or one of the others. Mappings in one list may have different keys."""
+    own = {
+        "subject": reading.subject_column,
+        "relation": reading.relation_column,
+        "object": reading.object_column,
+        "at": reading.time_column,
+    }
+
+    @cache
+    def fields_of(header: tuple[Any, ...]) -> list[str | None]:
+        return _fields_of(header, own)
+
+    fields: dict[str, list[Any]] = {}
+    others: dict[Any, list[Any]] = {}
+    for row, record in enumerate(records):
+        for (column, value), field in zip(record.items(), fields_of(tuple(record)), strict=True):
+            group, key = (others, column) if field is None else (fields, field)
+            if key not in group:
+                group[key] = [None] * len(records)
+            group[key][row] = value
+    return QueryRows(fields, others, numbers, source)
+
+
+def _fields_of(header: Sequence[Any], own: Mapping[str, str | None]) -> list[str | None]:
+    names = [_plain(column) for column in header]
+    named = {_FIELD_OF.get(name) for name in names}
+    field_of = {_plain(column): field for field, column in own.items() if column and field not in named}
+    fields = [_FIELD_OF.get(name) or field_of.get(name) for name in names]
+    for place, (column, name, field) in enumerate(zip(header, names, fields, strict=True)):
         if name in _OPTIONS:
             flag = "--" + name.replace("cutoff", "as_of").replace("_", "-")
             raise InputError(f'The queries cannot have a column "{column}". Pass {flag} for all of them.')
-        if name not in _FIELD_OF:
-            others.append(column)
-        elif _FIELD_OF[name] in fields:
+        if field is not None and field in fields[:place]:
             raise InputError(f'The column "{column}" of the queries repeats another. Keep one of them.')
-        else:
-            fields[_FIELD_OF[name]] = value
-    if others and not (fields.keys() >= {"relation", "at"} and fields.keys() & {"subject", "object"}):
-        raise InputError(
-            f'The queries have an unknown column "{others[0]}". '
-            "Give them a header with subject or object, relation and time."
-        )
-    return {name: value for name, value in fields.items() if not pd.isna(value) and str(value).strip()}
+    return fields
+
+
+def _plain(column: Any) -> str:
+    return str(column).strip().lower().replace("-", "_").replace(" ", "_")

@@ -38,8 +38,8 @@ def open_table(source: Any, options: ReadOptions, frame_name: str = "the frame")
     return DelimitedTable(path, options)
 
 
-def read_text_table(source: Any, **options: Any) -> pd.DataFrame:
-    """Cells without padding, "" where empty. Columns are in lower case, and the index is the row's number."""
+def read_text_table(source: Any, *, keep_case: bool = False, **options: Any) -> pd.DataFrame:
+    """Cells without padding, "" where empty. Columns are in lower case by default; the index is the row."""
     table = open_table(source, ReadOptions.from_mapping(options))
     header_row, header = 0, table.header
     if header is None:
@@ -48,8 +48,12 @@ def read_text_table(source: Any, **options: Any) -> pd.DataFrame:
         # A title fills fewer cells than a header does.
         needed = min(3, max(sum(map(bool, cells)) for _, cells in table.preview))
         header_row, header = next(row for row in table.preview if sum(map(bool, row[1])) >= needed)
-    names = {at: name.strip().lower() for at, name in enumerate(header) if name.strip()}
-    if len(set(names.values())) < len(names):
+    names = {
+        at: name.strip() if keep_case else name.strip().lower()
+        for at, name in enumerate(header)
+        if name.strip()
+    }
+    if len({name.lower() for name in names.values()}) < len(names):
         raise InputError(f"{table.name}: the header {', '.join(names.values())} names a column twice.")
     cells = table.load(list(names), header_row + 1, len(header))
     for number, cause in cells.malformed:
