@@ -18,7 +18,7 @@ from wgpnn_fast.training.resolve import resolve_settings
     ],
 )
 def test_the_refusal_names_the_settings_to_lower(given, remedy, monkeypatch, tmp_path):
-    monkeypatch.setattr(memory, "memory_quota", lambda: 1e9)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e9)
     with pytest.raises(wgpnn_fast.InputError, match=f"the limit is 1.0 GB.*{remedy}"):
         wgpnn_fast.train(small_events(), tmp_path / "run", **given)
     assert not (tmp_path / "run").exists()
@@ -27,7 +27,7 @@ def test_the_refusal_names_the_settings_to_lower(given, remedy, monkeypatch, tmp
 def test_the_ranks_on_a_machine_share_its_limit(monkeypatch):
     events = small_events()
     settings = resolve_settings(events, {})
-    monkeypatch.setattr(memory, "memory_quota", lambda: 1.5 * memory.estimate_memory(events, settings))
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1.5 * memory.estimate_memory(events, settings))
     memory.check_memory(events, settings, None, processes=1)
     with pytest.raises(memory.TooLarge, match="for 2 ranks"):
         memory.check_memory(events, settings, None, processes=2)

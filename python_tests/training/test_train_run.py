@@ -18,6 +18,7 @@ from trainer_kit import (
 from wgpnn_fast.errors import InputError, Unfinished
 from wgpnn_fast.evaluation.evaluate import validate
 from wgpnn_fast.events.events import Events, Split
+from wgpnn_fast.events.synthetic import generate
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import edit_run, open_run, read_run_events
 from wgpnn_fast.settings import Settings
@@ -26,6 +27,7 @@ from wgpnn_fast.training.optimizer import learning_rate
 from wgpnn_fast.training.refit import refit_events, refit_run
 from wgpnn_fast.training.stepper import Stepper
 from wgpnn_fast.training.train import train_run
+from wgpnn_fast.uncertainty.calibration import Calibration
 
 
 def script_validation(monkeypatch, *mrrs):
@@ -90,11 +92,21 @@ def test_a_job_with_time_for_one_step_still_gets_there(tmp_path):
     assert checksums(tmp_path / "broken") == checksums(tmp_path / "whole")
 
 
-def test_an_unfinished_run_is_calibrated_on_opening(tmp_path):
+def test_an_unfinished_run_is_calibrated_on_opening_as_its_weights_would_be(tmp_path, monkeypatch):
+    events = generate(entities=23, relations=2, pairs=60, steps=150, rates=(0.1, 0.8)).events
+    given = {"batch_size": 1000, "learning_rate": 0.05}
+    train_own(tmp_path / "finished", given | {"epochs": 1}, events=events)
+    steps = read_manifest(tmp_path / "finished").log[0]["steps"]
+    signal_at(Stepper, "step", steps + 2, signal.SIGUSR1, monkeypatch.setattr)
     with pytest.raises(Unfinished):
-        train_own(tmp_path, max_time=1e-9)
-    run = open_run(tmp_path, model_class=Bilinear)
-    assert run.stored_calibration is None and run.calibration.to_dict()
+        train_own(tmp_path / "unfinished", given, events=events)
+    finished, unfinished = (
+        open_run(tmp_path / name, model_class=Bilinear) for name in ("finished", "unfinished")
+    )
+    assert unfinished.stored_calibration is None
+    assert (
+        unfinished.calibration.to_dict() == finished.calibration.to_dict() != Calibration.unfitted().to_dict()
+    )
 
 
 def test_more_epochs_continue_a_finished_run(tmp_path):
