@@ -14,13 +14,14 @@ from wgpnn_fast.settings import Settings
 
 VERSION = 2
 # What each setting was in a run that does not state it. Today's defaults may change; these never do.
-SETTINGS_THEN: dict[str, Any] = {
+SETTINGS_OF_VERSION_1: dict[str, Any] = {
     "model": "evidence", "backend": "fast", "device": "cpu", "threads": 0, "seed": 0,
     "points": 2, "history": 4, "dim": 96, "dropout": 0.0, "words": True, "gp": True,
     "approximation": "lognormal", "epochs": 10, "patience": 3, "batch_size": 512, "learning_rate": 1e-3,
     "weight_decay": 0.0, "schedule": "constant", "clip": 0.0, "horizon_share": 0.0, "sampled_objects": 0,
-    "checkpoint_every": 300.0, "own": {},
+    "checkpoint_every": 300.0,
 }  # fmt: skip
+SETTINGS_THEN: dict[str, Any] = SETTINGS_OF_VERSION_1 | {"own": {}}
 # The model's `Shape`, with a count in place of the entities' names.
 SHAPE = ("entity_count", "relation_count", "first_step", "training_span")
 

@@ -10,7 +10,7 @@ from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.output.files import user_path
 from wgpnn_fast.runs.building import model_name
-from wgpnn_fast.runs.manifest import read_manifest
+from wgpnn_fast.runs.manifest import SETTINGS_OF_VERSION_1, read_manifest
 from wgpnn_fast.runs.run import load_updates, read_run_events
 from wgpnn_fast.training.stopping import StopRequest
 from wgpnn_fast.training.train import Job, Origin
@@ -53,6 +53,8 @@ def refit_run(
     events = refit_events(read_run_events(source), tail)
     stored = asdict(manifest.settings)
     del stored["device"], stored["threads"]  # they describe the machine of the first training
+    if "model" not in manifest.files:  # a later setting would hold today's model back to version 1's
+        stored = {name: value for name, value in stored.items() if name in SETTINGS_OF_VERSION_1}
     model = given.get("model", stored["model"] if model_class is None else model_name(model_class))
     origin = Origin(
         source, manifest, stored if model == stored["model"] else {}, load_updates(source, manifest)
