@@ -28,7 +28,9 @@ SIGNATURES = {
     "Forecaster.score": "(self, queries, candidates=None, as_of=None, *, probabilities=False)",
     "Forecaster.events": "(self)",
     "Forecaster.evaluate": "(self, split='test', steps='single', *, filter='time', coverage=0.9, ranks=None, "
-    "report=None)",
+    "report=None, task='answer', since=None, until=None, overwrite=False)",
+    "compare": "(runs, split='test', steps='single', *, filter='time', since=None, until=None, models=(), "
+    "out=None, overwrite=False, backend=None, device=None)",
     "Forecaster.update": "(self, events=None, *, replace_from=None, dry_run=False, replace_until=None, "
     "force=False, undo=False, **reading)",
     "Forecaster.refit": "(self, out, *, tail=0.05, resume=False, overwrite=False, max_time=None, "
@@ -51,7 +53,8 @@ FLAGS = {
     "demo": f"{COMPUTING} out plot resume overwrite",
     "inspect": f"DATA {READING} {SETTINGS}",
     "train": f"DATA {READING} {TRAINING} resume overwrite",
-    "evaluate": f"RUN {COMPUTING} model split steps filter coverage ranks report",
+    "evaluate": f"RUN {COMPUTING} model split steps filter coverage ranks report task from until overwrite",
+    "compare": f"RUN {COMPUTING} model split steps filter from until out overwrite",
     "forecast": f"""RUN {COMPUTING} model subject object relation at until as-of queries top candidates
         coverage min-probability plot out encoding relation-pattern every-subject skip-unknown new quiet
         overwrite""",
@@ -66,7 +69,7 @@ FLAGS = {
 def test_names():
     assert (
         " ".join(wgpnn_fast.__all__)
-        == "Forecaster InputError Model RunError Unfinished load read_events train"
+        == "Forecaster InputError Model RunError Unfinished compare load read_events train"
     )
     assert all(getattr(wgpnn_fast, name).__name__ == name for name in wgpnn_fast.__all__)
     assert sorted(ops.__all__) == ["uce_loss", "weighted_gp"]

@@ -6,12 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wgpnn_fast.errors import InputError, RunError, Unfinished
+    from wgpnn_fast.evaluation.comparison import compare
     from wgpnn_fast.forecasting.forecaster import Forecaster, load, train
     from wgpnn_fast.models.base import Model
     from wgpnn_fast.reading.read import read_events
 
 __version__ = "0.2.0"
-__all__ = ["Forecaster", "InputError", "Model", "RunError", "Unfinished", "load", "read_events", "train"]
+__all__ = [
+    "Forecaster",
+    "InputError",
+    "Model",
+    "RunError",
+    "Unfinished",
+    "compare",
+    "load",
+    "read_events",
+    "train",
+]
 
 # An idle OpenMP thread spins 300,000 times before it sleeps, which starves another run on the same cores.
 # This many still bridge the gap between two ops. OpenMP reads the variable as torch is imported.
@@ -26,6 +37,7 @@ _MODULE_OF = {
     "Model": "models.base",
     "RunError": "errors",
     "Unfinished": "errors",
+    "compare": "evaluation.comparison",
     "load": "forecasting.forecaster",
     "read_events": "reading.read",
     "train": "forecasting.forecaster",

@@ -1,24 +1,19 @@
-import json
-from dataclasses import replace
-from html.parser import HTMLParser
-
 import numpy as np
 import pytest
 from counting_model import counting_run
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.evaluation.evaluate import evaluate, score_facts, validate
-from wgpnn_fast.evaluation.presentation import summarize, write_report
+from wgpnn_fast.evaluation.protocol import Protocol
+from wgpnn_fast.evaluation.ranks import rank_answers
 from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.events.synthetic import generate
 from wgpnn_fast.uncertainty.calibration import Calibration, fit_calibration
 
-MARKUP = ("<script>alert(1)</script>", '"><img src=x>', "{{ 7 * 7 }}", "R&D – Zürich")
-
 
 @pytest.fixture(scope="module")
 def run():
-    model, history = counting_run(replace(generate(drift=2.0).events, relations=MARKUP))
+    model, history = counting_run(generate(drift=2.0).events)
     return model, history, fit_calibration(model, history)
 
 
@@ -73,6 +68,10 @@ def test_groups_add_up_to_the_whole(run):
         for name in ("mrr", "log_loss", "set_size"):
             total = sum(row[name] * row["facts"] for row in metrics[grouping])
             assert total == pytest.approx(metrics[name] * metrics["facts"])
+    for grouping in ("by_direction", "by_time"):
+        for scores in (lambda row: row, lambda row: row["baseline"]):
+            total = sum(scores(row)["mrr"] * row["facts"] for row in metrics[grouping])
+            assert total == pytest.approx(scores(metrics)["mrr"] * metrics["facts"])
 
 
 def test_validate_and_score_facts_agree_with_evaluate(run):
@@ -83,23 +82,28 @@ def test_validate_and_score_facts_agree_with_evaluate(run):
     for ours, theirs in zip(scores.pop("by_direction"), metrics["by_direction"], strict=True):
         assert ours.items() <= theirs.items()
     assert scores.items() <= metrics.items()
-    assert "fitted on this split" in metrics["warnings"][-1]
 
 
-def test_calibration_changes_no_rank(run):
-    model, history, _ = run
-    plain = evaluate(model, history, Calibration.unfitted())
-    assert evaluate(*run).ranks()["rank"].equals(plain.ranks()["rank"])
+def test_the_ranks_are_those_of_the_calibrated_probabilities(run):
+    model, history, calibration = run
+    queries, targets = Protocol("test", "single", "time").ask(history)
+    shown = [outlook.log_probability for _, outlook in calibration.predict(model, history, queries)]
+    calibrated, plain = evaluate(*run).ranks(), evaluate(model, history, Calibration.unfitted()).ranks()
+    assert (calibrated["probability"] - plain["probability"]).abs().max() > 0.05
+    assert calibrated["rank"].tolist() == rank_answers(np.concatenate(shown), targets).time.tolist()
+    assert calibrated["rank"].equals(plain["rank"])
 
 
-def test_a_single_fact_gives_valid_json_and_both_reports(tmp_path):
-    events = Events.from_facts([[0, 0, 1, step] for step in range(3)], split=Split(1, 2, 3))
-    model, history = counting_run(events)
-    evaluation = evaluate(model, history, fit_calibration(model, history))
-    assert json.loads(json.dumps(evaluation.metrics, allow_nan=False))["auroc_probability"] is None
-    write_report(evaluation, tmp_path / "report.html")
-    for text in (summarize(evaluation.metrics), (tmp_path / "report.html").read_text(encoding="utf-8")):
-        assert "too little validation data" in text
+def test_a_period_includes_both_ends_and_hides_itself_in_multi_step():
+    def objects(**options):
+        table = evaluate(*tiny_run(), **options).ranks()
+        return table.query("direction == 'object'")[["time", "steps_ahead", "rank"]].values.tolist()
+
+    assert objects(since=1, until=2) == [[1, 1, 1], [2, 1, 1], [2, 1, 2]]
+    assert objects(until=2) == [[2, 1, 1], [2, 1, 2]]
+    assert objects(since=3, steps="multi") == [[3, 1, 2]]
+    assert objects(since=1, steps="multi")[-1] == [3, 3, 3]
+    assert objects(since=-50, until=0, steps="multi") == [[0, 1, 2.5]]
 
 
 @pytest.mark.parametrize(
@@ -108,6 +112,10 @@ def test_a_single_fact_gives_valid_json_and_both_reports(tmp_path):
         ({"split": "train"}, "valid or test"),
         ({"steps": "one"}, "single or multi"),
         ({"filter": "static"}, "time or raw"),
+        ({"since": 2, "split": "valid"}, "Leave one out"),
+        ({"since": 3, "until": 2}, "no events from 3 to 2. Its events run from 0 to 3"),
+        ({"until": 1}, r"from the start of the test split \(2\) to 1"),
+        ({"since": "May"}, "plain numbers"),
         ({"coverage": 90}, "between 0 and 1"),
     ],
 )
@@ -121,35 +129,3 @@ def test_empty_splits():
     assert validate(model, history) == {}
     with pytest.raises(InputError, match="test split has no events"):
         evaluate(model, history, fit_calibration(model, history))
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.attributes, self.texts = [], set(), set()
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.texts.add(data)
-
-
-def test_the_report_is_self_contained_and_keeps_names_as_text(run, tmp_path):
-    evaluation = evaluate(*run, steps="multi")
-    write_report(evaluation, tmp_path / "report.html")
-    page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert page.tags.count("svg") == 3
-    assert "script" not in page.tags and not page.attributes & {"src", "href"}
-    assert {
-        *MARKUP,
-        f"{evaluation.metrics['mrr']:.4f}",
-        f"{evaluation.metrics['baseline']['mrr']:.4f}",
-    } <= page.texts
-
-
-def test_a_report_that_cannot_be_written_says_why(tmp_path):
-    with pytest.raises(InputError, match="No such file or directory"):
-        write_report(evaluate(*tiny_run()), tmp_path / "missing" / "report.html")

@@ -10,11 +10,23 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from wgpnn_fast import __version__
-from wgpnn_fast.cli import demo, evaluate, forecast, info, inspect, names, refit, search, train, update
+from wgpnn_fast.cli import (
+    compare,
+    demo,
+    evaluate,
+    forecast,
+    info,
+    inspect,
+    names,
+    refit,
+    search,
+    train,
+    update,
+)
 from wgpnn_fast.cli.printing import say
 from wgpnn_fast.errors import InputError, RunError, Unfinished
 
-COMMANDS = (demo, inspect, train, evaluate, forecast, names, update, refit, search, info)
+COMMANDS = (demo, inspect, train, evaluate, compare, forecast, names, update, refit, search, info)
 USER_MISTAKE = 2
 _CLOSED_PIPE = 141  # 128 + SIGPIPE
 _PATH_MISTAKES = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

@@ -7,8 +7,6 @@ of all past (·, p, ·). Each relation and direction takes the λ, and then the 
 validation data.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numba import njit
 
@@ -29,7 +27,7 @@ MOST_SCORES = 3e8
 def baseline_ranks(history: History, queries: Queries, targets: Targets, protocol: Protocol) -> Ranks:
     """The baseline's ranks, with λ and α chosen on the validation split under the same kind of steps."""
     valid, answers = sample_validation(history, MOST_QUERIES, MOST_SCORES)
-    valid = replace(protocol, split="valid").limit_history(history, valid)
+    valid = Protocol("valid", protocol.steps, protocol.filter).limit_history(history, valid)
     relations = valid.relation[rows_of(answers.offsets)]
     count = 2 * history.relation_count
 

@@ -1,20 +1,20 @@
-"""The full evaluation of a run on one split, and the quick check after each epoch."""
+"""The evaluation of a model's answers over a period, and the quick check after each epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wgpnn_fast.arrays import Ints, rows_of
+from wgpnn_fast.arrays import Floats, Ints, rows_of
 from wgpnn_fast.evaluation.baseline import baseline_ranks
 from wgpnn_fast.evaluation.metrics import reliability
-from wgpnn_fast.evaluation.outcomes import Outcomes, measure_outcomes, next_events_losses
-from wgpnn_fast.evaluation.protocol import FILTERS, Protocol
+from wgpnn_fast.evaluation.outcomes import measure_outcomes, next_events_losses
+from wgpnn_fast.evaluation.protocol import BOTH_WAYS, FILTERS, Protocol
 from wgpnn_fast.evaluation.ranks import Ranks, rank_answers, rank_metrics
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
-from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
+from wgpnn_fast.history.queries import ask_both_ways
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.uncertainty.answer_sets import SET_ASSUMPTION, RiskCurve, check_coverage
 from wgpnn_fast.uncertainty.bands import draw_next_objects
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 # What a query asks for, by whether its relation is an inverse.
 DIRECTIONS = ("object", "subject")
+METHOD = f"{BOTH_WAYS} Probabilities and sets are scored for each fact, unfiltered."
+COVERAGE = 0.9
+MOST_SPANS = 40  # of equal length, into which the period is cut
 MOST_QUERIES = 8000
 MOST_SCORES = 1.5e8
 
@@ -33,34 +36,36 @@ MOST_SCORES = 1.5e8
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, Any]  # ready for JSON: fractions, and None for a figure that is undefined
-    risk_curve: RiskCurve
-    events: Events
-    queries: Queries
-    targets: Targets
-    outcomes: Outcomes
+    ranks: Callable[[], "pd.DataFrame"]  # makes the `rank_table`
 
-    def ranks(self) -> "pd.DataFrame":
-        """A row for each fact and direction: the fact, what was asked, its rank and its probability."""
-        import pandas as pd
 
-        events, queries = self.events, self.queries[rows_of(self.targets.offsets)]
-        inverse, relation = np.divmod(queries.relation, len(events.relations))
-        entities = np.array(events.entities, dtype=object)
-        given, answer = entities[queries.subject], entities[self.targets.objects]
-        steps, step_of_fact = np.unique(queries.time.astype(np.int64), return_inverse=True)
-        return pd.DataFrame(
-            {
-                "subject": np.where(inverse, answer, given),
-                "relation": np.array(events.relations, dtype=object)[relation],
-                "object": np.where(inverse, given, answer),
-                "time": np.array([events.axis.label(int(step)) for step in steps])[step_of_fact],
-                "direction": np.array(DIRECTIONS)[inverse],
-                "steps_ahead": queries.horizon.astype(np.int64) + 1,
-                "rank": self.outcomes.ranks(self.metrics["protocol"]["filter"]),
-                "raw_rank": self.outcomes.raw_rank,
-                "probability": np.exp(self.outcomes.log_probability),
-            }
-        )
+def rank_table(
+    events: Events,
+    facts: Ints,
+    direction: Any,
+    steps_ahead: Ints,
+    rank: Floats,
+    raw_rank: Floats,
+    probability: Floats,
+) -> "pd.DataFrame":
+    """A row for each fact and direction: the fact, what was asked, its rank and its probability."""
+    import pandas as pd
+
+    entities = np.array(events.entities, dtype=object)
+    steps, step_of_fact = np.unique(facts[:, 3], return_inverse=True)
+    return pd.DataFrame(
+        {
+            "subject": entities[facts[:, 0]],
+            "relation": np.array(events.relations, dtype=object)[facts[:, 1]],
+            "object": entities[facts[:, 2]],
+            "time": np.array([events.axis.label(int(step)) for step in steps])[step_of_fact],
+            "direction": direction,
+            "steps_ahead": steps_ahead,
+            "rank": rank,
+            "raw_rank": raw_rank,
+            "probability": probability,
+        }
+    )
 
 
 def evaluate(
@@ -71,17 +76,19 @@ def evaluate(
     split: str = "test",
     steps: str = "single",
     filter: str = "time",
-    coverage: float = 0.9,
+    coverage: float = COVERAGE,
+    since: Any = None,
+    until: Any = None,
 ) -> Evaluation:
-    """Scores every fact of a split in both directions. Call `model.eval()` first."""
-    protocol = Protocol(split, steps, filter)
+    """Scores every fact of a period in both directions. Call `model.eval()` first."""
+    protocol = Protocol(split, steps, filter, since, until)
     check_coverage(coverage)
     events = history.events
     queries, targets = protocol.ask(history)
     rows = rows_of(targets.offsets)
     outcomes = measure_outcomes(model, history, calibration, queries, targets, coverage)
     baseline = getattr(baseline_ranks(history, queries, targets, protocol), filter)
-    drawn = draw_next_objects(history, queries, stop=events.split.bounds(split)[1])
+    drawn = draw_next_objects(history, queries, stop=protocol.bounds(events)[1])
     fitted_loss, constant_loss, constant = next_events_losses(outcomes[targets.offsets[:-1]], drawn)
 
     def measure(facts: Ints) -> dict[str, Any]:
@@ -95,34 +102,51 @@ def evaluate(
     inverse, relation = np.divmod(queries.relation[rows], history.relation_count)
     ahead = queries.horizon[rows].astype(np.int64) + 1
     risk_curve = RiskCurve.measure(outcomes.confidence, outcomes.correct)
-    warnings = calibration.warnings(float(queries.horizon.max()))
-    if split == "valid":
-        warnings.append("The calibration and the baseline were fitted on this split, which flatters them.")
+    step = queries.time[rows].astype(np.int64)
+    span = (step[-1] - step[0]) // MOST_SPANS + 1
+
+    def during(facts: Ints) -> dict[str, Any]:
+        first, last = step[facts[[0, -1]]].tolist()
+        times = {"first": events.axis.label(first), "last": events.axis.label(last), "first_step": first}
+        scores = rank_metrics(outcomes.ranks(filter)[facts]) | {"baseline": rank_metrics(baseline[facts])}
+        return times | {"facts": len(facts)} | scores
+
+    def ranks() -> "pd.DataFrame":
+        given, answer = queries.subject[rows], targets.objects
+        ends = np.where(inverse, answer, given), np.where(inverse, given, answer)
+        facts = np.column_stack((ends[0], relation, ends[1], step))
+        scores = outcomes.ranks(filter), outcomes.raw_rank, np.exp(outcomes.log_probability)
+        return rank_table(events, facts, np.array(DIRECTIONS)[inverse], ahead, *scores)
+
     metrics = measure(np.arange(len(rows))) | {
         "model": model.settings.model,
-        "protocol": asdict(protocol) | {"text": str(protocol)},
+        "protocol": protocol.describe(events, METHOD),
         "time_unit": events.axis.unit,
         "coverage": coverage,
         "set_assumption": SET_ASSUMPTION,
         "constant_variance": constant,
         "filters": {name: rank_metrics(outcomes.ranks(name)) for name in FILTERS},
-        "by_direction": [{"direction": DIRECTIONS[key]} | measure(facts) for key, facts in _groups(inverse)],
+        "by_direction": [
+            {"direction": DIRECTIONS[key]} | measure(facts) for key, facts in groups_of(inverse)
+        ],
         "by_relation": [
-            {"relation": events.relations[key]} | measure(facts) for key, facts in _groups(relation)
+            {"relation": events.relations[key]} | measure(facts) for key, facts in groups_of(relation)
         ],
         "by_horizon": [
             {"first": int(ahead[facts].min()), "last": int(ahead[facts].max())} | measure(facts)
-            for _, facts in _groups(np.ceil(np.log2(ahead)).astype(np.int64))
+            for _, facts in groups_of(np.ceil(np.log2(ahead)).astype(np.int64))
         ],
+        "by_time": [during(facts) for _, facts in groups_of((step - step[0]) // span)],
+        "risk_curve": asdict(risk_curve),
         "reliability": reliability(outcomes.confidence, outcomes.correct),
         "abstention": [
             {"threshold": tenths / 10, "answered": point[0], "risk": point[1]}
             for tenths in range(10)
             if (point := risk_curve.at(tenths / 10))
         ],
-        "warnings": warnings,
+        "warnings": calibration.warnings(float(queries.horizon.max())),
     }
-    return Evaluation(metrics, risk_curve, events, queries, targets, outcomes)
+    return Evaluation(metrics, ranks)
 
 
 def score_facts(model: Model, history: History, calibration: Calibration, facts: Ints) -> dict[str, Any]:
@@ -130,18 +154,18 @@ def score_facts(model: Model, history: History, calibration: Calibration, facts:
     if not len(facts):
         return {"facts": 0}
     queries, targets = ask_both_ways(facts, history.relation_count)
-    outcomes = measure_outcomes(model, history, calibration, queries, targets, 0.9)
+    outcomes = measure_outcomes(model, history, calibration, queries, targets, COVERAGE)
     baseline = baseline_ranks(history, queries, targets, Protocol("test", "single", "time")).time
     inverse = queries.relation[rows_of(targets.offsets)] // history.relation_count
 
     def measure(rows: Ints) -> dict[str, Any]:
         return outcomes[rows].metrics("time") | {"baseline": rank_metrics(baseline[rows])}
 
-    directions = [{"direction": DIRECTIONS[key]} | measure(rows) for key, rows in _groups(inverse)]
+    directions = [{"direction": DIRECTIONS[key]} | measure(rows) for key, rows in groups_of(inverse)]
     return measure(np.arange(len(inverse))) | {"by_direction": directions}
 
 
-def _groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
+def groups_of(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key, in order, with the positions that hold it."""
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)

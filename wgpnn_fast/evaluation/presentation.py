@@ -1,15 +1,10 @@
-"""An evaluation as text for the terminal, and as one HTML page that needs no script, font or network."""
+"""An evaluation as tables, which the terminal and the report share."""
 
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterator
 from textwrap import fill
-from typing import Any, NamedTuple
+from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
-from wgpnn_fast.errors import InputError
-from wgpnn_fast.evaluation.evaluate import Evaluation
-from wgpnn_fast.output.text import aligned
+from wgpnn_fast.output.text import Table, counted
 
 RANK_COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 UNCERTAINTY_COLUMNS = {
@@ -23,29 +18,64 @@ UNCERTAINTY_COLUMNS = {
     "auroc_variance": "AUROC σ²",
 }
 FILTER_NAMES = {"time": "time-aware", "raw": "raw"}
+RELATION_BASELINES = {
+    "pair_counts": "The pair's counts",
+    "share_by_counts": "Share times the subject's counts",
+}
 
 Metrics = dict[str, Any]
 MOST_RELATIONS = 10
+MOST_UPDATES = 5
 WIDTH = 100
 
 
-class Table(NamedTuple):
-    """The first column holds labels and the rest numbers."""
-
-    header: list[str]
-    rows: list[list[str]]
+def introduction(metrics: Metrics) -> str:
+    return f"{metrics['protocol']['text']} That makes {counted(metrics['facts'], 'answer')}."
 
 
 def accuracy_table(metrics: Metrics) -> Table:
-    """The model beside the baseline, then by direction and under the other filter."""
+    """The model beside the baseline, in both directions together and in each; then the other filter."""
     other = next(name for name in FILTER_NAMES if name != metrics["protocol"]["filter"])
+    calibration = {"ece": "ECE", "set_coverage": "Set coverage"}
+    rows = []
+    for row in (metrics, *metrics["by_direction"]):
+        rows += [
+            [row.get("direction", "both"), "Model", *_cells(row, RANK_COLUMNS | calibration)],
+            ["", "Recency baseline", *_cells(row["baseline"], RANK_COLUMNS), "", ""],
+        ]
+    rows.append(
+        ["both", f"Model, {FILTER_NAMES[other]}", *_cells(metrics["filters"][other], RANK_COLUMNS), "", ""]
+    )
+    return Table(["Asked for", "", *(RANK_COLUMNS | calibration).values()], rows, "<<")
+
+
+def update_table(metrics: Metrics, most: int | None = None) -> Table:
+    """The latest last, as they were scored on arrival."""
     rows = [
-        (f"Model ({metrics['model']})", metrics),
-        ("Recency baseline", metrics["baseline"]),
-        *((f"Model, {row['direction']}s only", row) for row in metrics["by_direction"]),
-        (f"Model, {FILTER_NAMES[other]}", metrics["filters"][other]),
+        (f"{row['first']} to {row['last']}" + " (already learned)" * row["already_learned"], row)
+        for row in metrics["updates"][-most if most else 0 :]
+    ]
+    return _group_table("Update", rows, {"hits@10": "Hits@10", "ece": "ECE", "set_coverage": "Set coverage"})
+
+
+def relation_ranking_table(metrics: Metrics) -> Table:
+    rows = [
+        ("Model", metrics),
+        *((RELATION_BASELINES[key], row) for key, row in metrics["baselines"].items()),
     ]
     return Table(["", *RANK_COLUMNS.values()], [[label, *_cells(row, RANK_COLUMNS)] for label, row in rows])
+
+
+def true_relation_table(metrics: Metrics, most: int | None = None) -> Table:
+    rows = [
+        [
+            row["relation"],
+            *_cells(row, {"facts": "", "mrr": ""}),
+            *(_number("mrr", baseline["mrr"]) for baseline in row["baselines"].values()),
+        ]
+        for row in _commonest(metrics, most)
+    ]
+    return Table(["True relation", "Facts", "MRR", *RELATION_BASELINES.values()], rows)
 
 
 def uncertainty_table(metrics: Metrics) -> Table:
@@ -79,14 +109,17 @@ def horizon_table(metrics: Metrics) -> Table:
 
 
 def relation_table(metrics: Metrics, most: int | None = None) -> Table:
-    """The relations with the most facts first."""
-    rows = sorted(metrics["by_relation"], key=lambda row: -row["facts"])[:most]
+    rows = _commonest(metrics, most)
     columns = {key: title for key, title in RANK_COLUMNS.items() if key != "mrr"} | {"log_loss": "Log-loss"}
     return _group_table("Relation", [(row["relation"], row) for row in rows], columns)
 
 
 def horizon_label(row: Metrics) -> str:
     return str(row["first"]) if row["first"] == row["last"] else f"{row['first']}-{row['last']}"
+
+
+def _commonest(metrics: Metrics, most: int | None) -> list[Metrics]:
+    return sorted(metrics["by_relation"], key=lambda row: -row["facts"])[:most]
 
 
 def _group_table(title: str, groups: list[tuple[str, Metrics]], columns: dict[str, str]) -> Table:
@@ -116,47 +149,31 @@ def _number(key: str, value: float | None) -> str:
 
 def summarize(metrics: Metrics) -> str:
     """The protocol, the main tables and the warnings."""
-    parts = [
-        fill(f"{metrics['protocol']['text']} That makes {metrics['facts']:,} answers.", WIDTH),
-        _align(accuracy_table(metrics)),
-        _align(uncertainty_table(metrics)),
-        fill(metrics["set_assumption"], WIDTH),
-    ]
+    describe = {"answer": _answer_parts, "relation": _relation_parts}[metrics["task"]]
+    warnings = (fill(f"Warning: {text}", WIDTH, break_on_hyphens=False) for text in metrics["warnings"])
+    return "\n\n".join(
+        [fill(introduction(metrics), WIDTH, break_on_hyphens=False), *describe(metrics), *warnings]
+    )
+
+
+def _answer_parts(metrics: Metrics) -> Iterator[str]:
+    yield _align(accuracy_table(metrics))
+    if metrics["updates"]:
+        yield _align(update_table(metrics, MOST_UPDATES), len(metrics["updates"]))
+    yield _align(uncertainty_table(metrics))
+    yield fill(metrics["set_assumption"], WIDTH)
     if metrics["abstention"]:
-        parts.append(_align(abstention_table(metrics)))
+        yield _align(abstention_table(metrics))
     if len(metrics["by_horizon"]) > 1:
-        parts.append(_align(horizon_table(metrics)))
-    parts.append(_align(relation_table(metrics, MOST_RELATIONS)))
-    if (more := len(metrics["by_relation"]) - MOST_RELATIONS) > 0:
-        parts[-1] += f"\n... and {more:,} more, which --json and --report list."
-    parts.extend(fill(f"Warning: {warning}", WIDTH) for warning in metrics["warnings"])
-    return "\n\n".join(parts)
+        yield _align(horizon_table(metrics))
+    yield _align(relation_table(metrics, MOST_RELATIONS), len(metrics["by_relation"]))
 
 
-def _align(table: Table) -> str:
-    return "\n".join(aligned([table.header, *table.rows]))
+def _relation_parts(metrics: Metrics) -> Iterator[str]:
+    yield _align(relation_ranking_table(metrics))
+    yield _align(true_relation_table(metrics, MOST_RELATIONS), len(metrics["by_relation"]))
 
 
-def write_report(evaluation: Evaluation, path: str | Path) -> None:
-    metrics, events, curve = evaluation.metrics, evaluation.events, evaluation.risk_curve
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8"))
-    page = template.render(
-        metrics=metrics,
-        tables={
-            "accuracy": accuracy_table,
-            "uncertainty": uncertainty_table,
-            "abstention": abstention_table,
-            "horizon": horizon_table,
-            "relation": relation_table,
-        },
-        horizon_label=horizon_label,
-        period=[events.axis.label(int(step)) for step in evaluation.queries.time[[0, -1]]],
-        risk_points=list(zip(curve.answered, curve.risk, strict=True)),
-    )
-    try:
-        Path(path).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write the report to {path}: {error.strerror}.") from error
+def _align(table: Table, all_rows: int = 0) -> str:
+    more = all_rows - len(table.rows)
+    return "\n".join(table.lines() + [f"... and {more:,} more, which --json and --report list."] * (more > 0))

@@ -15,7 +15,6 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.forecasting.answers import answer
 from wgpnn_fast.forecasting.catalog import events_frame
-from wgpnn_fast.forecasting.context import unfinished
 from wgpnn_fast.forecasting.query_rows import FIELDS
 from wgpnn_fast.forecasting.questions import Interpreter, Questions
 from wgpnn_fast.forecasting.scores import score
@@ -24,11 +23,9 @@ from wgpnn_fast.models.base import Model
 from wgpnn_fast.ops.modes import default_modes, methods_in_default_modes
 from wgpnn_fast.output.files import (
     PLOT_SUFFIXES,
-    REPORT_SUFFIXES,
     TABLE_SUFFIXES,
     check_output,
     user_path,
-    writing_output,
 )
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
@@ -148,32 +145,20 @@ class Forecaster:
         coverage: float = 0.9,
         ranks: str | Path | None = None,
         report: str | Path | None = None,
+        task: str = "answer",
+        since: Any = None,
+        until: Any = None,
+        overwrite: bool = False,
     ) -> dict[str, Any]:
-        """The metrics of a split. `ranks` names a table for every rank, and `report` an HTML page."""
-        from wgpnn_fast.evaluation.evaluate import evaluate
+        """The metrics of a split, or of the events from `since` to `until`.
 
-        for path, suffixes in ((ranks, TABLE_SUFFIXES), (report, REPORT_SUFFIXES)):
-            if path is not None:
-                check_output(path, suffixes)
-        run = self._run
-        evaluation = evaluate(
-            run.model,
-            run.history,
-            run.calibration,
-            split=split,
-            steps=steps,
-            filter=filter,
-            coverage=coverage,
-        )
-        evaluation.metrics["warnings"] += unfinished(run)
-        if ranks is not None:
-            write_table(evaluation.ranks(), ranks)
-        if report is not None:
-            from wgpnn_fast.evaluation.presentation import write_report
+        `task` is "answer", "chance" or "relation". `ranks` names a table for every rank, and `report` a page.
+        """
+        from wgpnn_fast.evaluation.protocol import Protocol
+        from wgpnn_fast.evaluation.tasks import evaluate_run
 
-            with writing_output(report, REPORT_SUFFIXES) as draft:
-                write_report(evaluation, draft)
-        return evaluation.metrics
+        protocol = Protocol(split, steps, filter, since, until)
+        return evaluate_run(self._run, task, protocol, coverage, ranks, report, overwrite)
 
     def update(
         self,

@@ -19,6 +19,7 @@ RUN_FORMAT = "wgpnn-run"
 # For each kind of result table, columns that it always has and that no table of events or queries has.
 RESULT_COLUMNS = {
     "forecasts": {"query", "cutoff", "rank", "probability", "low", "high"},
+    "comparisons": {"group", "runs", "mrr", "mrr_sd", "difference_mrr"},
     "ranks": {"direction", "steps_ahead", "rank", "raw_rank", "probability"},
     "chances": {"chance", "expected_steps", "usual_chance"},
 }

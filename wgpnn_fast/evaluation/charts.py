@@ -1,0 +1,89 @@
+"""The report's figures, drawn from an evaluation's metrics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from wgpnn_fast.evaluation.presentation import Metrics, horizon_label
+from wgpnn_fast.events.time_axis import TimeAxis
+from wgpnn_fast.output.plots import FONT_SIZE, INK, add_panel, mark_shares, mark_times, new_figure
+
+_SQUARE, _WIDE = (4.2, 3.4), (9.0, 3.0)  # inches
+_REFERENCE: dict[str, Any] = {"color": "0.55", "linestyle": "--"}
+
+
+def reliability_chart(metrics: Metrics) -> Figure:
+    figure, axes = _unit_square("Probability of the top answer", "Share right")
+    axes.plot([0, 1], [0, 1], **_REFERENCE)
+    bins = metrics["reliability"]
+    areas = [10 + 300 * row["facts"] / metrics["facts"] for row in bins]
+    points = ([row[key] for row in bins] for key in ("confidence", "accuracy"))
+    axes.scatter(*points, s=areas, color=INK, alpha=0.8, clip_on=False)
+    return figure
+
+
+def risk_chart(metrics: Metrics) -> Figure:
+    figure, axes = _unit_square("Share of facts answered", "Top answer wrong")
+    axes.plot(metrics["risk_curve"]["answered"], metrics["risk_curve"]["risk"], color=INK, clip_on=False)
+    points = ([row[key] for row in metrics["abstention"]] for key in ("answered", "risk"))
+    axes.plot(*points, "o", color=INK, markersize=4, clip_on=False)
+    return figure
+
+
+def horizon_chart(metrics: Metrics) -> Figure:
+    figure, rows = new_figure(*_WIDE), metrics["by_horizon"]
+    axes = add_panel(figure)
+    _beside_baseline(axes, range(len(rows)), rows)
+    axes.set_xticks(range(len(rows)), [horizon_label(row) for row in rows])
+    axes.set_xlabel("Steps ahead")
+    return figure
+
+
+def time_chart(metrics: Metrics, axis: TimeAxis) -> Figure:
+    figure, rows = new_figure(*_WIDE), metrics["by_time"]
+    _over_time(add_panel(figure), axis, [row["first_step"] for row in rows], rows)
+    return figure
+
+
+def updates_chart(metrics: Metrics, axis: TimeAxis) -> Figure:
+    """A panel for each direction. An update stands at its last event."""
+    figure, shared = new_figure(*_WIDE), 0.0
+    updates = sorted(metrics["updates"], key=lambda update: update["last_step"])
+    for side, direction in enumerate(updates[0]["by_direction"]):
+        axes = add_panel(figure, 1, 2, side + 1)
+        rows = [update["by_direction"][side] for update in updates]
+        _over_time(axes, axis, [update["last_step"] for update in updates], rows)
+        axes.set_title(f"Asked for the {direction['direction']}", loc="left", fontsize=FONT_SIZE + 1)
+        shared = max(shared, axes.get_ylim()[1])
+    for axes in figure.axes:
+        axes.set_ylim(0, shared)
+    return figure
+
+
+def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = new_figure(*_SQUARE)
+    axes = add_panel(figure, grid="both")
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=x_label, ylabel=y_label)
+    mark_shares(axes.xaxis)
+    mark_shares(axes.yaxis)
+    return figure, axes
+
+
+def _over_time(axes: Axes, axis: TimeAxis, steps: list[int], rows: Sequence[Metrics]) -> None:
+    moments: list[Any] = [axis.moment(step) for step in steps]
+    _beside_baseline(axes, moments, rows)
+    if steps[0] == steps[-1]:
+        axes.set_xticks(moments[:1], [str(axis.label(steps[0]))])
+    else:
+        mark_times(axes.xaxis, moments, most=7)
+        axes.set_xlabel(f"{axis.label(steps[0])} to {axis.label(steps[-1])}")
+
+
+def _beside_baseline(axes: Axes, places: Sequence[Any], rows: Sequence[Metrics]) -> None:
+    model, baseline = [row["mrr"] for row in rows], [row["baseline"]["mrr"] for row in rows]
+    axes.plot(places, model, color=INK, marker="o", markersize=3.5, label="Model")
+    axes.plot(places, baseline, marker="o", markersize=2.5, label="Recency baseline", **_REFERENCE)
+    axes.set(ylim=(0, 1.1 * max(model + baseline)), ylabel="MRR")
+    axes.legend(fontsize=FONT_SIZE, frameon=False, loc="lower left")

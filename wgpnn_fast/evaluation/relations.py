@@ -1,0 +1,74 @@
+"""Ranks the relations between a fact's subject and object, beside two baselines that count."""
+
+import numpy as np
+from tqdm import tqdm
+
+from wgpnn_fast.arrays import Floats, Ints, row_tiles, rows_of
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.evaluation.evaluate import Evaluation, groups_of, rank_table
+from wgpnn_fast.evaluation.protocol import Protocol
+from wgpnn_fast.evaluation.ranks import Ranks, rank_answers, rank_metrics
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Targets
+from wgpnn_fast.runs.relations import relation_shares, shares_by_counts
+from wgpnn_fast.runs.run import Run
+
+METHOD = (
+    "Each fact's relation is ranked against all relations, given its subject and its object; "
+    "ties take the mean rank."
+)
+_SCORES_AT_ONCE = 2**17
+_PATIENCE = 5  # seconds before progress shows
+
+
+def evaluate_relations(run: Run, protocol: Protocol) -> Evaluation:
+    events = run.events
+    if len(events.relations) == 1:
+        raise InputError("The data has only one relation, so there are none to rank. Leave --task out.")
+    facts = protocol.facts(events)
+    facts = facts[np.lexsort(facts[:, [1, 2, 0, 3]].T)]
+    links, starts = np.unique(facts[:, [3, 0, 2]], axis=0, return_index=True)
+    times, subjects, objects = np.ascontiguousarray(links.T)
+    cutoffs = times if protocol.steps == "single" else np.full_like(times, protocol.bounds(events)[0])
+    targets = Targets(np.append(starts, len(facts)), np.ascontiguousarray(facts[:, 1]))
+    # Without chances, the run's own ranking is the second baseline.
+    has_chances = getattr(run, "chances", None) is not None
+
+    tiles, probability = [], []
+    rows_to_do = row_tiles(len(times), len(events.relations), _SCORES_AT_ONCE)
+    for rows in tqdm(rows_to_do, "ranking relations", leave=False, delay=_PATIENCE, disable=None):
+        asked, answers = (subjects[rows], objects[rows], times[rows], cutoffs[rows]), targets[rows]
+        shares = relation_shares(run, *asked)
+        counts = _pair_counts(run.history, subjects[rows], objects[rows], cutoffs[rows])
+        scores = shares, counts, shares_by_counts(run, *asked) if has_chances else shares
+        tiles.append([rank_answers(each, answers) for each in scores])
+        probability.append(shares[rows_of(answers.offsets), answers.objects])
+    model, pair_counts, share_by_counts = (Ranks.join(list(parts)) for parts in zip(*tiles, strict=True))
+
+    def measure(rows: Ints) -> dict:
+        def of(ranks: Ranks) -> dict[str, float]:
+            return rank_metrics(getattr(ranks, protocol.filter)[rows])
+
+        baselines = {"pair_counts": of(pair_counts), "share_by_counts": of(share_by_counts)}
+        return {"facts": len(rows), **of(model), "baselines": baselines}
+
+    same = "This run gives no chances, so it ranks relations as the second baseline does."
+    metrics = measure(np.arange(len(facts))) | {
+        "protocol": protocol.describe(events, METHOD),
+        "by_relation": [
+            {"relation": events.relations[key]} | measure(rows) for key, rows in groups_of(facts[:, 1])
+        ],
+        "warnings": [] if has_chances else [same],
+    }
+    ahead = (times - cutoffs + 1)[rows_of(targets.offsets)]
+    ranks = getattr(model, protocol.filter), model.raw, np.concatenate(probability)
+    return Evaluation(metrics, lambda: rank_table(events, facts, "relation", ahead, *ranks))
+
+
+def _pair_counts(history: History, subjects: Ints, objects: Ints, cutoffs: Ints) -> Floats:
+    """[B, R] the steps before the cut-off in which the subject had each relation with the object."""
+    counts = np.zeros((len(subjects), history.relation_count))
+    for row, link in enumerate(zip(subjects, objects, cutoffs, strict=True)):
+        relations = history.link_events(*link)[1]
+        np.add.at(counts[row], relations[relations < history.relation_count], 1)
+    return counts
