@@ -183,7 +183,7 @@ def test_names_that_look_alike_are_kept_apart_with_a_warning(write, caplog):
 
 def test_columns_by_flag(write):
     path = write(as_csv([["Tag", "Ziel", "Art", "Wer"], *[row[::-1] for row in ROWS]]))
-    with pytest.raises(InputError, match="--subject-column.*Tag, Ziel, Art, Wer"):
+    with pytest.raises(InputError, match=r"(?s)1  Tag +2021-03-01 \|.*4  Wer.*--subject-column"):
         read_events(path)
     flags = {"subject_column": "wer", "relation_column": "Art", "object_column": 2, "time_column": "Tag"}
     assert_clean(read_events(path, **flags))
@@ -199,7 +199,11 @@ def test_columns_by_flag(write):
         ("a.csv", "", "is empty"),
         ("a.csv", "subject,relation,object,date\n", "no events"),
         ("a.csv", "A:r:B:2021-03-01\n", "--delimiter"),
-        ("a.csv", "subject,subject,relation,object,date\nA,B,r,C,2021-03-01\n", "--subject-column 1 or 2"),
+        (
+            "a.csv",
+            "subject,subject,relation,object,date\nA,B,r,C,2021-03-01\n",
+            "(?s)1  subject +A.*2  subject +B.*--subject-column 1",
+        ),
         ("a.csv", "subject,relation,object,date\nA,r,B,soon\n", "row 2: the time 'soon'"),
         ("a.csv", "A,r,,2021-03-01,2021-03-02\n", "it has no object"),
         ("a.csv.gz", CLEAN, "cannot be read"),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.events.zones import split_zone
 
 DAY = 86_400
 EPOCH = datetime(1970, 1, 1)
@@ -17,14 +18,11 @@ DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 Period = tuple[float, float]  # start and length in seconds; an instant has no length
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
+MONTH_NUMBERS = {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, len(name))
 }
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
-_CLOCK = re.compile(
-    r"(?:t|,?\s+(?:at\s+)?)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
-    r"\s*(?:z|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?)?(?:\s*(?:utc|gmt))?$"
-)
+_CLOCK = re.compile(r"(?:t|,?\s+(?:at\s+)?)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?$")
 _PARTIAL = re.compile(r"(-?\d[\d#]{0,3})(?:-(\d\d?|##)(?:-##)?)?")
 _YEAR_FIRST = re.compile(r"(-?\d{3,4})([-/. ]) ?(\d\d?)\2 ?(\d\d?)\.?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?")
@@ -59,6 +57,10 @@ def iso_text(seconds: float, *, clock: bool) -> str:
 
 class OrderUnknown(ValueError):
     """A date such as 03/04/2021 was met before the order of day and month was settled."""
+
+
+class ZoneUnknown(ValueError):
+    """A time ends in an abbreviation such as IST, which several zones share. It is the message."""
 
 
 def parse_time(text: str, date_format: str | None = None) -> Period:
@@ -98,18 +100,20 @@ def _parse_by_format(text: str, date_format: str) -> Period:
 
 
 def _parse_free_text(text: str, order: str | None) -> Period:
-    text = _WEEKDAY.sub("", text)
+    text, offset = split_zone(_WEEKDAY.sub("", text))
+    if isinstance(offset, str):
+        raise ZoneUnknown(offset)
     clock = _CLOCK.search(text)
     if not clock:
         return _parse_date(text, order)
-    hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups()
+    hour, minute, second, half = clock.groups()
     hours, seconds = int(hour), float((second or "0").replace(",", "."))
     if hours > (12 if half else 24) or int(minute) > 59 or seconds >= 61:
         raise ValueError(text)
     if half:
         hours = hours % 12 + 12 * (half == "p")
-    zone = (int(zone_hours) * 60 + int(zone_minutes or 0)) * (-1 if sign == "-" else 1) if sign else 0
-    return _parse_date(text[: clock.start()], order)[0] + (hours * 60 + int(minute) - zone) * 60 + seconds, 0
+    seconds += (hours * 60 + int(minute)) * 60 - (offset or 0)
+    return _parse_date(text[: clock.start()], order)[0] + seconds, 0
 
 
 @lru_cache(maxsize=2**16)
@@ -129,7 +133,7 @@ def _parse_date(text: str, order: str | None) -> Period:
         if order not in (DAY_FIRST, MONTH_FIRST):
             raise OrderUnknown(text)
         day, month = (match[1], match[3]) if order == DAY_FIRST else (match[3], match[1])
-        return _day(_full_year(match[4]), int(month), int(day))
+        return _day(full_year(match[4]), int(month), int(day))
     if match := _MONTH_AND_YEAR.fullmatch(text):
         return _months(int(match["year"] or match["first"]), int(match["month"] or match["second"]), 1)
     if match := _QUARTER.fullmatch(text):
@@ -142,18 +146,18 @@ def _parse_named_month(text: str) -> Period:
     tokens = _WORDS.findall(text)
     numbers = [number for number, _ in tokens if number]
     words = [word for _, word in tokens if word and word != "of"]
-    if len(words) == 1 and (month := _MONTH_NUMBERS.get(words[0])):
+    if len(words) == 1 and (month := MONTH_NUMBERS.get(words[0])):
         match [len(number) for number in numbers]:
             case [4]:
                 return _months(int(numbers[0]), month, 1)
             case [4, 1 | 2]:
                 return _day(int(numbers[0]), month, int(numbers[1]))
             case [1 | 2, 2 | 4]:
-                return _day(_full_year(numbers[1]), month, int(numbers[0]))
+                return _day(full_year(numbers[1]), month, int(numbers[0]))
     raise ValueError(text)
 
 
-def _full_year(digits: str) -> int:
+def full_year(digits: str) -> int:
     """Two digits mean 1969 to 2068, as in strptime."""
     year = int(digits)
     return year if len(digits) > 2 else year + (1900 if year >= 69 else 2000)

@@ -168,14 +168,20 @@ class Events:
         cls, description: Mapping[str, Any], facts: Ints, repeats: Ints | None = None
     ) -> Self:
         """The inverse of `describe`. Format version 1 has nothing after the report."""
-        sides = description.get("sides")
+        sides, reading = description.get("sides"), ReadOptions(**description["reading"])
+        if (
+            "latest" not in description
+            and description["report"]["rounded"]
+            and description["axis"]["scale"] != "number"
+        ):
+            reading = replace(reading, time_zone="UTC")  # version 1 moved local midnights to it too
         return cls(
             facts,
             tuple(description["entities"]),
             tuple(description["relations"]),
             TimeAxis(**description["axis"]),
             Split(**description["split"]),
-            ReadOptions(**description["reading"]),
+            reading,
             Report(**description["report"]),
             repeats,
             description.get("observed_end"),

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
@@ -25,7 +25,9 @@ class ReadOptions:
     subject_column: str | None = _option("who acts: the column's name, or its position from 1")
     relation_column: str | None = _option("the column of what is done; none if there is one kind of event")
     object_column: str | None = _option("the column of to whom it is done")
-    time_column: str | None = _option("the column of when it happens or starts")
+    time_column: str | None = _option(
+        "the column of when it happens or starts, or several, as in year+month+day"
+    )
     end_column: str | None = _option("the column of when a lasting fact ends; none ignores it")
     split_column: str | None = _option("the column that marks rows as train, valid or test; none ignores it")
     count_column: str | None = _option("the column of how many events a row stands for")
@@ -37,9 +39,10 @@ class ReadOptions:
     date_format: str | None = _option(
         "a strptime format, or day-first, month-first, year, unix, excel, number"
     )
+    time_zone: str | None = _option("where days start, such as Europe/Berlin, UTC-08:00 or as-written")
     encoding: str | None = _option("of a text file that is not UTF-8, such as cp1252 or utf-16")
-    delimiter: str | None = _option("between the fields of a text file: one character, or tab")
-    sheet: str | None = _option("name of the workbook's sheet, if not the first")
+    delimiter: str | None = _option("between the fields of a text file: such as ; or :: or tab")
+    sheet: str | None = _option("name of the workbook's sheet, if not the first visible one")
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
@@ -63,12 +66,31 @@ class ReadOptions:
         words = []
         for name, value in self.given().items():
             flag = name.replace("_", "-")
+            if str(value).startswith("-"):  # it would be taken for a flag
+                words.append(f"--{flag}={value}")
+                continue
             words += (
                 [f"--{flag}" if value else f"--no-{flag}"]
                 if isinstance(value, bool)
                 else [f"--{flag}", value]
             )
         return shlex.join(words)
+
+
+class UnclearColumns(InputError):
+    """No reading of a table is clearly the best. `guess` is the likeliest."""
+
+    def __init__(self, cause: str, guess: ReadOptions | None = None) -> None:
+        advice = (
+            "Name them by flags: a name, a number or, for the relation, none. Check this likeliest reading:"
+        )
+        super().__init__(f"{cause}\n{advice}\n  {guess.flags()}" if guess else cause)
+        self.guess = guess
+
+    def after(self, command: Sequence[str]) -> str:
+        """The message, with the flags put after the user's command."""
+        message, _, flags = str(self).rpartition("\n  ")
+        return f"{message}\n  {shlex.join(command)} {flags}"
 
 
 @dataclass

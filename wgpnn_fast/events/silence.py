@@ -1,12 +1,15 @@
-"""Until when events were observed, and warnings of missing data, which would read as silence."""
+"""Until when events were observed, and what would read as silence: missing data and stray times."""
 
 from typing import Any
 
 import numpy as np
 
+from wgpnn_fast.arrays import Floats
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.dates import DAY
 from wgpnn_fast.events.events import Events, check_limit
 from wgpnn_fast.events.provenance import Report
+from wgpnn_fast.output.text import counted
 
 RECENT_STEPS = 28
 # Fewer missing events than this can be chance.
@@ -25,9 +28,30 @@ def observed_end(events: Events, until: Any, report: Report) -> int:
     return end
 
 
+def usual_range(times: Floats, *, dated: bool) -> tuple[float, float]:
+    """A time outside it is one of a few that lie further from the rest than the rest's whole span."""
+    if len(times) < 10:
+        return -np.inf, np.inf
+    few = min(max(5, len(times) // 50), len(times) // 5)
+    low, high = np.partition(times, (few, -few - 1))[[few, -few - 1]]
+    reach = max(high - low, 300 * DAY if dated else 10)
+    # A long thin tail, as in a history that grows, has no gap of that length.
+    earlier, later = (
+        np.append(low, -np.sort(-times[times < low])),
+        np.append(high, np.sort(times[times > high])),
+    )
+    first, last = (
+        side[np.argmax(np.append(np.abs(np.diff(side)) > reach, True))] for side in (earlier, later)
+    )
+    return float(first), float(last)
+
+
 def warn_of_silence(events: Events, report: Report, since: int | None = None) -> None:
     """Of gaps that end at or after the step `since`, and of a last step that looks cut off."""
     every = events.facts[:, 3]
+    if since is None and events.latest is not None:  # a table's stray times have their own warning
+        first, last = usual_range(every.astype(np.float64), dated=False)
+        every = every[np.searchsorted(every, first) : np.searchsorted(every, last, "right")]
     starts = np.flatnonzero(np.diff(every, prepend=every[0] - 1))
     steps, sizes, label = every[starts], np.diff(starts, append=len(every)), events.axis.label
     if len(steps) < 8:
@@ -48,7 +72,7 @@ def warn_of_silence(events: Events, report: Report, since: int | None = None) ->
     low = np.quantile(recent, 0.1, method="lower")
     if events.end == steps[-1] + 1 and sizes[-1] < 0.6 * low and low - sizes[-1] >= NOTICEABLE:
         report.warn(
-            f"The last step, {label(int(steps[-1]))}, looks incomplete: it has {sizes[-1]:,} events, where "
-            f"{np.median(recent):,.0f} are usual. The rest will count as not having happened: "
+            f"The last step, {label(int(steps[-1]))}, looks incomplete: it has {counted(sizes[-1], 'event')}, "
+            f"where {np.median(recent):,.0f} are usual. The rest will count as not having happened: "
             "leave its rows out until it is whole."
         )

@@ -24,6 +24,7 @@ from wgpnn_fast.events.dates import (
     time_or_none,
     unix_seconds_per_tick,
 )
+from wgpnn_fast.events.zones import AS_WRITTEN, on_clock, split_zone
 
 SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY}
 MONTHS_IN = {"month": 1, "quarter": 3, "year": 12, "decade": 120}
@@ -46,6 +47,7 @@ class TimeAxis:
     origin: float = 0
     width: float = 1
     date_format: str | None = None  # of the data, so that a user may ask in the same way
+    time_zone: str | None = None  # on whose clock the values are; UTC without one
 
     @classmethod
     def starting(cls, first: float, unit: str, *, dated: bool, date_format: str | None = None) -> Self:
@@ -123,12 +125,24 @@ class TimeAxis:
             if self.date_format == "excel" and 10_000 <= number < 100_000:
                 return round((number - EXCEL_DAY_OF_1970) * DAY)
             if self.date_format == "unix" and abs(number) >= 1e8:
-                return number * unix_seconds_per_tick(number)
+                return self._on_clock(number * unix_seconds_per_tick(number), 0)
+        bare, offset = split_zone(text)
+        if isinstance(offset, str):
+            if not self.time_zone:
+                raise InputError(
+                    f"{offset} in {text!r} can be several time zones. Write an offset, such as +02:00."
+                )
+            text, offset = bare, None
         # A small number is more likely a step than a year.
         value = self._parse(text) if number is None or number >= 1000 or self.date_format == "year" else None
         if value is None:
             raise InputError(f"{text!r} is not a date. Write it as in 2019-01-15 or 2019-01-15T08:30.")
-        return value
+        return value if offset is None else self._on_clock(value, offset)
+
+    def _on_clock(self, utc: float, written_offset: float) -> float:
+        if self.time_zone == AS_WRITTEN:
+            return utc + written_offset
+        return float(on_clock(np.array([utc]), self.time_zone)[0]) if self.time_zone else utc
 
     def _parse(self, text: str) -> float | None:
         """In the data's own format if it fits, else in any that leaves no doubt."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from wgpnn_fast.machine import default_threads, memory_limit
+from wgpnn_fast.machine import default_threads, memory_limit, unpinned
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -41,6 +41,6 @@ def connect() -> Iterator["DuckDBPyConnection"]:
             "temp_directory": folder,
             "autoinstall_known_extensions": False,
         }
-        with duckdb.connect(config=settings) as connection:  # type: ignore[arg-type]
+        with unpinned(), duckdb.connect(config=settings) as connection:  # type: ignore[arg-type]
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield connection

@@ -152,6 +152,10 @@ def _check_fixed(events: Events, options: ReadOptions) -> None:
         raise InputError(f"The run's step is fixed at {axis.unit}. Train a new run for another --time-unit.")
     if options.valid_from or options.test_from or options.split_column not in (None, "none"):
         raise InputError("An update keeps the run's split. Train a new run for another.")
+    if options.time_zone and events.reading.time_zone not in (None, options.time_zone):
+        raise InputError(
+            f"The run's --time-zone is fixed at {events.reading.time_zone}. Train a new run for another."
+        )
     if options.bipartite not in (None, events.sides is not None):
         raise InputError("An update cannot change --bipartite. Train a new run.")
     if options.date_format and (options.date_format != "number") != axis.dated:
@@ -190,17 +194,18 @@ def _read(events: Events, sources: list[Any], options: ReadOptions) -> _Incoming
     folder = find_folder(sources)
     if folder and holds_ids(folder, options):
         return _moved(read_events(folder, encoding=options.encoding), events.axis)
-    known = events.reading if events.axis.dated else replace(events.reading, date_format="number")
+    known = events.reading
     options = replace(
         options,
         encoding=options.encoding or known.encoding,
         delimiter=options.delimiter or known.delimiter,
         sheet=options.sheet or known.sheet,
+        time_zone=options.time_zone or known.time_zone,
         split_column="none",
         bipartite=known.bipartite,
     )
     files = list(part_files(folder).values()) if folder else sources
-    rows = read_rows(files, options, known, dated=events.axis.dated)
+    rows = read_rows(files, options, events)
     placed = place_rows(rows, events.axis) if len(rows.ids) else np.empty((0, 4), np.int64)
     # A lasting fact weighs nothing, so that it counts once however many rows cover a step.
     counts = np.full(len(placed), int(rows.end is None)) if rows.counts is None else rows.counts

@@ -16,6 +16,7 @@ class Benchmark:
     checksums: Mapping[str, str]  # SHA-256 by file name
 
 
+RETRIES = 2  # of each file, after one second and after two more
 _GITHUB = "https://raw.githubusercontent.com"
 _RECURRENCY = f"{_GITHUB}/nec-research/recurrency_baseline_tkg/5f196393cf1bd7b8faa13a81ceaf1e7957319785"
 _RE_NET = f"{_GITHUB}/INK-USC/RE-Net/a0e5f4732c5bb20d939f0f69e34fb9cf156ac1b2"
@@ -74,7 +75,7 @@ def recognise(folder: Path) -> Benchmark | None:
 
 def benchmark_folder(name: str) -> Path:
     """Its folder under WGPNN_DATA, or else in the user's cache, where it is downloaded once."""
-    root = os.environ.get("WGPNN_DATA")
+    root = os.path.expanduser(os.environ.get("WGPNN_DATA", ""))  # noqa: PTH111 (an unset folder stays empty)
     if root and (Path(root, name) / "train.txt").is_file():
         return Path(root, name)
 
@@ -82,7 +83,9 @@ def benchmark_folder(name: str) -> Path:
 
     benchmark = BENCHMARKS[name]
     folder = Path(pooch.os_cache("wgpnn-fast"), name)
-    files = pooch.create(path=folder, base_url=benchmark.url, registry=dict(benchmark.checksums))
+    files = pooch.create(
+        path=folder, base_url=benchmark.url, registry=dict(benchmark.checksums), retry_if_failed=RETRIES
+    )
     advice = (
         f"Try again, or put its files in a folder named {name} and set WGPNN_DATA to that folder's parent."
     )

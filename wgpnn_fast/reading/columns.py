@@ -1,53 +1,46 @@
-"""Finds a table's header, and the column of each role."""
+"""Loads a table's column for each role: the one that the user names, or else the one judged best."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from wgpnn_fast.arrays import Ints
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.events.provenance import ReadOptions
-from wgpnn_fast.reading.formats.table import Row, Table, clean
-from wgpnn_fast.reading.times import is_date, is_open
+from wgpnn_fast.events.provenance import ReadOptions, UnclearColumns
+from wgpnn_fast.output.text import aligned
+from wgpnn_fast.reading.formats.table import Column, Table, clean
+from wgpnn_fast.reading.headers import FEWEST_COLUMNS, Shape, find_shape
+from wgpnn_fast.reading.profiles import Profile
+from wgpnn_fast.reading.roles import SURE_PAIR, Judgement, judge_by_name, judge_by_place
+from wgpnn_fast.reading.vocabulary import (
+    DATE_PARTS,
+    LATER_ENDS,
+    USUAL_NAMES,
+    are_two_kinds,
+    key,
+    name_score,
+    pair_score,
+    rank,
+)
 
-NEEDED = ("subject", "relation", "object", "time")
-# Best first. Each may be followed by "name" or "id".
-USUAL_NAMES = {
-    "subject": "subject head source src actor1 actor sender subj sub entity1 from who s h",
-    "relation": "relation predicate relationship relationtype eventtext eventtype action verb rel pred "
-    "edgetype interaction eventcode cameocode event type what r p",
-    "object": "object tail target dst destination actor2 recipient receiver obj entity2 to whom o t",
-    "time": "datetime timestamp eventdate eventtime date start startdate starttime startyear begin validfrom "
-    "since time sqldate occurredat createdat day week month year step timestep ts when at from t",
-    "end": "end enddate endtime endyear until validto validuntil to",
-    "split": "split",
-    "count": "",
-}
-PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-PART_NAMES |= dict.fromkeys(("valid", "validation", "val", "dev"), "valid")
-_STARTS = ["start", "startdate", "starttime", "startyear", "begin", "validfrom", "since"]
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
-# What pandas and polars call the columns of a file without a header.
-_NO_NAME = re.compile(r"(?:column_?)?\d*")
+NEEDED = ("subject", "object", "time")
+# In a wider table, a column is only judged if its name says something.
+MOST_UNNAMED = 12
+MOST_SHOWN = 60
+
+Places = dict[str, tuple[int, ...] | None]  # by role, from 0; a date may have several
 
 
 @dataclass(frozen=True)
-class Layout:
-    positions: dict[str, int]  # by role, from 0
-    header: list[str] | None
-    first_row: int
-    width: int
+class Loaded:
+    columns: dict[str, Column]  # by role
+    names: dict[str, str]  # as each role's flag would name its column
+    shape: Shape
+    rows: Ints  # their numbers
+    malformed: list[tuple[int, str]]
+    two_kinds: bool  # whether the header says so of subject and object
+    one_kind: bool
     notes: list[str]
-
-    def names(self) -> dict[str, str]:
-        """Each role's column, as its flag would name it."""
-        header = self.header or []
-        return {
-            role: header[at]
-            if at < len(header) and header[at] and header.count(header[at]) == 1
-            else str(at + 1)
-            for role, at in self.positions.items()
-        }
 
 
 def column_flags(options: ReadOptions) -> dict[str, str]:
@@ -55,191 +48,171 @@ def column_flags(options: ReadOptions) -> dict[str, str]:
     return {role: name for role in USUAL_NAMES if (name := getattr(options, f"{role}_column"))}
 
 
-def key(name: str) -> str:
-    """Source Name, source_name and sourceName are one name."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+def load_columns(
+    table: Table, given: Mapping[str, str], known: Mapping[str, str], first: Loaded | None = None
+) -> Loaded:
+    """`given` columns must exist. `known` ones, from a run's earlier data, are used if they do.
 
-
-def find_layout(table: Table, given: Mapping[str, str], known: Mapping[str, str]) -> Layout:
-    """`given` columns must exist. `known` ones, from a run's earlier data, are used if they do."""
-    if table.header is None:
-        header_row, header = _find_header(table.preview, {**known, **given})
-    else:
-        named = not all(_NO_NAME.fullmatch(name) for name in table.header)
-        header_row, header = 0, list(map(clean, table.header)) if named else None
-    rows = [row for row in table.preview if row[0] > header_row]
-    notes: list[str] = []
-    if header:
-        first_row, width = header_row + 1, len(header)
-        positions = _by_name(table.name, header, rows, given, known, notes)
-    else:
-        titles = 0 if table.header else next((n for n, row in enumerate(rows) if not _is_title(row[1])), 0)
-        rows = rows[titles:]
-        if not rows:
-            raise InputError(f"{table.name} is empty.")
-        widths = sorted(len(cells) for _, cells in rows)
-        first_row, width = rows[0][0], widths[len(widths) // 2]
-        numbered = {role: name for role, name in known.items() if name.isdecimal() and int(name) <= width}
-        positions = _by_position(table, rows, width, {**numbered, **given})
-    if len(set(positions.values())) < len(positions):
-        raise InputError(f"{table.name}: one column is named for two roles. Check the --...-column flags.")
-
-    found = f", header in row {header_row}" if header_row else "" if header else ", no header"
-    if above := sum(number < (header_row or first_row) for number, _ in table.preview):
-        found += f", {above} title row{'s' * (above > 1)} skipped"
-    if width > len(positions):
-        found += f", {width - len(positions)} of {width} columns not used"
-    return Layout(positions, header, first_row, width, [f"{table.name}: {table.form}{found}.", *notes])
-
-
-def _is_time(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or is_date(cell)
-
-
-def _is_title(cells: list[str]) -> bool:
-    return sum(map(bool, cells)) < 3 or cells[0].startswith("#") and not any(map(_is_time, cells))
-
-
-def _find_header(preview: list[Row], wanted: Mapping[str, str]) -> tuple[int, list[str] | None]:
-    """The first row with two column names, or else a row of words that stands above the first with a time."""
-    names = {
-        usual + end for text in USUAL_NAMES.values() for usual in text.split() for end in ("", "name", "id")
-    }
-    names |= {key(name) for name in wanted.values() if not name.isdecimal()}
-    time_names = {*USUAL_NAMES["time"].split(), key(wanted.get("time", "time"))}
-    above: Row | None = None
-    for number, cells in preview:
-        keys = set(map(key, cells))
-        has_time = any(map(_is_time, cells))
-        named = len(keys & names) >= 4 and keys & time_names if has_time else len(keys & names) >= 2
-        if named and sum(map(bool, cells)) >= 3:
-            return number, cells
-        if sum(map(bool, cells)) >= len(NEEDED):
-            if has_time:
-                break
-            above = above or (number, cells)
-    return above or (0, None)
-
-
-def _by_name(
-    source: str,
-    header: list[str],
-    rows: list[Row],
-    given: Mapping[str, str],
-    known: Mapping[str, str],
-    notes: list[str],
-) -> dict[str, int]:
-    keys = [key(name) for name in header]
-    listing = ", ".join(name for name in header if name)
-    ignored = {
-        role
-        for role, name in {**known, **given}.items()
-        if name == "none" and role not in ("subject", "object", "time")
-    }
-    positions = {}
-    for role, name in {**known, **given}.items():
-        matches = [at for at, cell in enumerate(header) if cell == clean(name)]
-        matches = matches or [at for at, cell in enumerate(keys) if cell and cell == key(name)]
-        if role in ignored:
-            continue
-        if matches:
-            positions[role] = _only(source, role, header, matches)
-        elif name.isdecimal() and 1 <= int(name) <= len(header):
-            if role in given or not any(usual in keys for usual in USUAL_NAMES[role].split()):
-                positions[role] = int(name) - 1
-        elif role in given:
-            hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, header, n=1))
-            raise InputError(f"{source} has no column {name!r} for --{role}-column.{hint} It has: {listing}.")
-
-    for role, text in USUAL_NAMES.items():
-        if role in positions or role in ignored:
-            continue
-        usual = text.split()
-        if role == "time" and "end" not in ignored and set(keys) & set(USUAL_NAMES["end"].split()[:-1]):
-            usual = _STARTS + usual
-        free = [at for at in range(len(header)) if at not in positions.values() and keys[at] != "eventid"]
-        found = [at for name in usual for end in ("name", "", "id") for at in free if keys[at] == name + end]
-        if role in ("time", "end", "split"):
-            found = [at for at in found if _suits(role, _cells(rows, at))] or found * (role == "time")
-        if found:
-            positions[role] = _only(
-                source, role, header, sorted({at for at in found if keys[at] == keys[found[0]]})
-            )
-            if others := [
-                repr(header[at]) for at in dict.fromkeys(found) if at != found[0] and keys[at] != "t"
-            ]:
-                notes.append(
-                    f"The {role} is {header[found[0]]!r}; --{role}-column can choose {', '.join(others)}."
-                )
-    if missing := [role for role in NEEDED if role not in positions and role not in ignored]:
-        flags = ", ".join(f"--{role}-column" for role in missing)
+    Of several tables without a header, those as wide as the `first` are read as it was.
+    """
+    shape = find_shape(table, [*known.values(), *given.values()])
+    if shape.width < FEWEST_COLUMNS:
         raise InputError(
-            f"{source} has no column with a usual name for: {', '.join(missing)}. Pass {flags} with a name "
-            f"or a position from 1. Its columns are: {listing}."
+            f"{table.name} has {shape.width} column{'s' * (shape.width != 1)} when read as {table.form}, and "
+            "needs a subject, an object and a time. If the separator is another, pass --delimiter."
         )
-    return positions
+    if first and not known and not (shape.header or first.shape.header) and shape.width == first.shape.width:
+        known = first.names
+    places = _named_places(table.name, shape, given, known)
+    positions = _worth_loading(shape, places, updating=bool(known))
+    cells = table.load(positions, shape.first_row, shape.row_width)
+    header = shape.header or [""] * shape.width
+    profiles = {
+        at: Profile((at,), header[at], column) for at, column in zip(positions, cells.columns, strict=True)
+    }
+    fixed = {
+        role: place
+        and (profiles[place[0]] if len(place) == 1 else Profile.of_parts([profiles[at] for at in place]))
+        for role, place in places.items()
+    }
+    judgement = Judgement(list(profiles.values()), {role: column or None for role, column in fixed.items()})
+    if shape.header:
+        judge_by_name(judgement, shape.width)
+    else:
+        judge_by_place(judgement)
+
+    chosen = {role: column for role in USUAL_NAMES if (column := judgement.roles.get(role))}
+    names = {role: "+".join(_flag(header, at) for at in column.positions) for role, column in chosen.items()}
+    names.setdefault("relation", "none")
+    if judgement.doubts:
+        raise _refusal(table.name, shape, judgement.doubts, names)
+    used = [at for column in chosen.values() for at in column.positions]
+    if shape.row_width != shape.width and any(
+        shape.width - 1 in chosen[role].positions and not chosen[role].numeric
+        for role in chosen.keys() - {"time", "end"}
+    ):
+        raise InputError(
+            f"{table.name}: the rows have more fields than the header, so the last column may be cut short. "
+            "Quote the names that hold the separator, or give every column a name."
+        )
+    unused = f", {shape.width - len(used)} of {shape.width} columns not used" * (shape.width > len(used))
+    return Loaded(
+        {role: column.column for role, column in chosen.items()},
+        names,
+        shape,
+        cells.rows,
+        cells.malformed,
+        are_two_kinds(chosen["subject"].name, chosen["object"].name),
+        pair_score(chosen["subject"].name, chosen["object"].name) >= SURE_PAIR,
+        [f"{shape.note}{unused}.", *judgement.notes],
+    )
 
 
-def _only(source: str, role: str, header: list[str], matches: list[int]) -> int:
+def _flag(header: list[str], at: int) -> str:
+    return header[at] if header[at] not in ("", "none") and header.count(header[at]) == 1 else str(at + 1)
+
+
+def _named_places(source: str, shape: Shape, given: Mapping[str, str], known: Mapping[str, str]) -> Places:
+    header, places = shape.header or [], Places()
+    for role, name in {**given, **{role: name for role, name in known.items() if role not in given}}.items():
+        if name.lower() == "none" and role not in NEEDED:
+            places[role] = None
+            continue
+        found = [_position(source, shape, role, name)]
+        if found == [None] and role in ("time", "end"):
+            found = [_position(source, shape, role, part) for part in name.replace(",", "+").split("+")]
+        place = tuple(at for at in found if at is not None)
+        taken = {at for other in places.values() for at in other or ()}
+        if role in given:
+            if None in found:
+                raise _no_such_column(source, shape, role, name)
+            if taken & set(place):
+                raise InputError(
+                    f"{source}: one column is named for two roles. Check the --...-column flags."
+                )
+        elif role == "count" and None in found:
+            raise InputError(
+                f"{source} lacks the run's counts, {name!r}. Pass --count-column, or none for it."
+            )
+        # A place in an earlier file without a header gives way to a usual name in this one.
+        elif (
+            None in found
+            or taken & set(place)
+            or (name.isdecimal() and any(rank(role, cell) is not None for cell in header))
+        ):
+            continue
+        places[role] = place
+    return places
+
+
+def _position(source: str, shape: Shape, role: str, name: str) -> int | None:
+    header, name = shape.header or [], clean(name)
+    matches = [at for at, cell in enumerate(header) if cell == name]
+    matches = matches or [at for at, cell in enumerate(header) if key(cell) and key(cell) == key(name)]
     if len(matches) > 1:
         places = " or ".join(str(at + 1) for at in matches)
         raise InputError(
             f"{source} has several columns {header[matches[0]]!r}. Pass --{role}-column {places}."
         )
-    return matches[0]
+    if matches:
+        return matches[0]
+    return int(name) - 1 if name.isdecimal() and len(name) < 9 and 1 <= int(name) <= shape.width else None
 
 
-def _cells(rows: list[Row], position: int) -> list[str]:
-    return [cells[position] for _, cells in rows if position < len(cells) and cells[position]]
+def _no_such_column(source: str, shape: Shape, role: str, name: str) -> InputError:
+    if not shape.header:
+        return InputError(f"{source} has no header, so --{role}-column must be from 1 to {shape.width}.")
+    hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, shape.header, n=1))
+    listing = ", ".join(filter(None, shape.header))
+    return InputError(f"{source} has no column {name!r} for --{role}-column.{hint} It has: {listing}.")
 
 
-def _suits(role: str, cells: list[str]) -> bool:
-    """Whether most filled cells hold what the role needs."""
-    if role == "split":
-        return 2 * sum(cell.lower() in PART_NAMES for cell in cells) > len(cells)
-    return 2 * sum(_is_time(cell) or is_open(cell) for cell in cells) >= len(cells)
-
-
-def _by_position(table: Table, rows: list[Row], width: int, given: Mapping[str, str]) -> dict[str, int]:
-    """Subject, relation, object, time and perhaps an end. Dates are also found in another place."""
-    margin = next(at for at in range(width + 1) if at == width or _cells(rows, at))
-    needed = [role for role in NEEDED if (role, given.get(role)) != ("relation", "none")]
-    if width < len(needed):
-        raise InputError(
-            f"{table.name} has {width} column{'s' * (width > 1)} when read as {table.form}, and "
-            "needs a subject, relation, object and time. If the separator is another, pass --delimiter."
-        )
-    positions = {}
-    for role, name in given.items():
-        if name != "none" or role in needed:
-            if not (name.isdecimal() and 1 <= int(name) <= width):
-                raise InputError(f"{table.name} has no header, so --{role}-column must be from 1 to {width}.")
-            positions[role] = int(name) - 1
-    free = [at for at in range(min(margin, width - len(needed)), width) if at not in positions.values()]
-    dated = [at for at in free if _holds_dates(_cells(rows, at))]
-    if dated and "time" not in positions:
-        positions["time"] = dated[0]
-        free.remove(dated[0])
-    for role in needed:
-        if role not in positions:
-            if not free:
-                raise InputError(f"{table.name} has no column left for the {role}. Pass --{role}-column.")
-            positions[role] = free.pop(0)
-    after = positions["time"] + 1
-    if "end" not in given and after in free and _holds_ends(rows, after):
-        positions["end"] = after
-    return positions
-
-
-def _holds_dates(cells: list[str]) -> bool:
-    return 2 * sum(not _NUMBER.fullmatch(cell) and (is_date(cell) or "##" in cell) for cell in cells) > len(
-        cells
+def _worth_loading(shape: Shape, places: Places, *, updating: bool) -> list[int]:
+    """The columns that have a role or may get one."""
+    fixed = {at for place in places.values() for at in place or ()}
+    every = range(shape.width)
+    if not shape.header:
+        filled = [at for at in every if any(at < len(cells) and cells[at] for _, cells in shape.rows)]
+        margin = min(filled[0], shape.width - FEWEST_COLUMNS)
+        last = max(filled[-1], margin + FEWEST_COLUMNS - 1)
+        return sorted(fixed | {at for at in every if margin <= at <= last and at < margin + MOST_UNNAMED})
+    header = shape.header
+    found = {
+        role: {at for at in every if name_score(role, header[at])}
+        for role in USUAL_NAMES
+        if role not in places
+    }
+    if updating and "end" in found:
+        found["end"] -= {at for at in every if key(header[at]) in LATER_ENDS}
+        if not found["end"]:
+            places["end"] = None
+    if "time" in found:
+        found["time"] |= {at for at in every if key(header[at]).endswith(sum(DATE_PARTS, ()))}
+    named = all(found[role] for role in ("relation", "time") if role in found)
+    if "subject" in found or "object" in found:
+        near = every[: 10 * MOST_SHOWN]
+        pairs = [
+            (a, b) for a in near for b in near if a != b and pair_score(header[a], header[b]) >= SURE_PAIR
+        ]
+        fixed.update(*pairs)
+        named = named and bool(pairs)
+    usual = "relation" not in found or any(
+        rank("relation", header[at]) is not None for at in found["relation"]
     )
+    return sorted(fixed.union(*found.values(), () if named and usual else every[:MOST_UNNAMED]))
 
 
-def _holds_ends(rows: list[Row], position: int) -> bool:
-    """Dates, or long numbers such as years that follow those before them. Others may be weights."""
-    pairs = [cells[position - 1 : position + 1] for _, cells in rows if position < len(cells)]
-    closed = [(start, end) for start, end in pairs if not is_open(end)]
-    later = sum(len(start) == len(end) >= 4 and start <= end and _is_time(end) for start, end in closed)
-    return _holds_dates(_cells(rows, position)) or later > 0.8 * len(closed)
+def _refusal(source: str, shape: Shape, doubts: list[str], guess: dict[str, str]) -> InputError:
+    """Shows the columns with some values, and the flags of the likeliest reading."""
+    listing = []
+    for at in range(min(shape.width, MOST_SHOWN)):
+        values = dict.fromkeys(cells[at][:30] for _, cells in shape.rows if at < len(cells) and cells[at])
+        listing.append(
+            (f"  {at + 1}", shape.header[at][:40] if shape.header else "", " | ".join(list(values)[:3]))
+        )
+    roles = " and ".join(f"the {role}" for role in USUAL_NAMES if role in doubts)
+    lines = [f"{source}: it is not clear which column is {roles}. The columns are:", *aligned(listing, "<<<")]
+    flags = {
+        f"{role}_column": guess.get(role, "COLUMN") for role in USUAL_NAMES if role in guess or role in NEEDED
+    }
+    return UnclearColumns("\n".join(lines), ReadOptions.from_mapping(flags))

@@ -15,7 +15,7 @@ from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.events.splits import PARTS
 from wgpnn_fast.events.time_axis import TimeAxis
 from wgpnn_fast.reading.benchmarks import recognise
-from wgpnn_fast.reading.formats.records import open_text
+from wgpnn_fast.reading.formats.text import open_text
 from wgpnn_fast.reading.splitting import choose_split
 from wgpnn_fast.reading.steps import grid_spacing
 

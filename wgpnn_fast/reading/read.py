@@ -13,7 +13,7 @@ from wgpnn_fast.events.events import Events, counted_facts, repeats_of
 from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.events.silence import observed_end, warn_of_silence
 from wgpnn_fast.events.splits import PARTS
-from wgpnn_fast.reading.benchmarks import BENCHMARKS, benchmark_folder
+from wgpnn_fast.reading.benchmarks import BENCHMARKS, benchmark_folder, recognise
 from wgpnn_fast.reading.folder import holds_ids, part_files, read_folder
 from wgpnn_fast.reading.splitting import choose_split
 from wgpnn_fast.reading.steps import choose_axis, place_rows
@@ -35,7 +35,8 @@ def read_events(source: Any, **options: Any) -> Events:
         events = read_tables(list(files.values()) or sources, settings, list(files))
     if settings.observed_until:
         events = replace(events, observed_end=observed_end(events, settings.observed_until, events.report))
-    warn_of_silence(events, events.report)
+    if not (folder and recognise(folder)):  # a benchmark must stay as it is
+        warn_of_silence(events, events.report)
     return events
 
 
@@ -63,7 +64,7 @@ def read_tables(sources: Sequence[Any], options: ReadOptions, parts: Sequence[st
     from wgpnn_fast.reading.numbering import number_entities, number_relations
     from wgpnn_fast.reading.rows import read_rows
 
-    rows = read_rows(sources, options, ReadOptions(), parts=parts)
+    rows = read_rows(sources, options, parts=parts)
     report = rows.report
     if not len(rows.ids):
         raise InputError(f"There are no events below the header. {report.notes[0]}")

@@ -1,5 +1,6 @@
 """The accepted rows of one or more tables. Every other row is reported with its cause."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,14 +10,18 @@ from numpy.typing import NDArray
 
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.events.events import SOLE_RELATION
+from wgpnn_fast.events.dates import DAY
+from wgpnn_fast.events.events import SOLE_RELATION, Events
 from wgpnn_fast.events.provenance import LISTED_ROWS, LOG, ReadOptions, Report
+from wgpnn_fast.events.silence import usual_range
 from wgpnn_fast.events.splits import PARTS
-from wgpnn_fast.reading.columns import PART_NAMES, column_flags, find_layout
+from wgpnn_fast.reading.columns import Loaded, column_flags, load_columns
 from wgpnn_fast.reading.formats.sources import open_table
 from wgpnn_fast.reading.formats.table import Column
-from wgpnn_fast.reading.times import Times, is_open, parse_times
+from wgpnn_fast.reading.roles import PART_NAMES
+from wgpnn_fast.reading.times import NUMBER, Times, is_open, parse_times
 
+_WHOLE = re.compile(r"(-?\d+)([.,]0+)?")
 MOST_IN_A_ROW = 10**9
 Mask = NDArray[np.bool_]
 
@@ -83,25 +88,24 @@ class _Ledger:
 def read_rows(
     sources: Sequence[Any],
     options: ReadOptions,
-    known: ReadOptions,
+    run: Events | None = None,
     *,
-    dated: bool = False,
     parts: Sequence[str] = (),
 ) -> Rows:
-    """`known` is how a run's earlier data was read, and `dated` whether that had dates.
-
-    `parts` names each source's part of the split.
-    """
-    columns, ledger, names, notes = _load(sources, options, known)
+    """`run` holds the events that these are added to. `parts` names each source's part of the split."""
+    known = ReadOptions()
+    if run:
+        known = run.reading if run.axis.dated else replace(run.reading, date_format="number")
+    columns, ledger, tables = _load(sources, options, known)
+    notes = list(dict.fromkeys(note for table in tables for note in table.notes))
     if "relation" not in columns:
-        columns["relation"] = Column.of(np.zeros(len(ledger.accepted), np.int32), [SOLE_RELATION])
-        names["relation"] = "none"
+        columns["relation"] = Column.of(np.zeros(len(ledger.accepted), np.int32), [_sole_relation(run)])
     for role in ("subject", "relation", "object"):
         ledger.reject(columns[role].empty(), lambda _, role=role: f"it has no {role}")  # type: ignore[misc]
 
     stacked = Column.join([columns[role] for role in ("time", "end") if role in columns])
-    times = parse_times(stacked, options.date_format, known.date_format, ledger.place)
-    if dated and not times.dated:
+    times = parse_times(stacked, options.date_format, known.date_format, options.time_zone, ledger.place)
+    if run and run.axis.dated and not times.dated:
         times = replace(times, start=np.full_like(times.start, np.nan), date_format=None)
     start, end, precision = _periods(stacked, times, ledger, notes, lasting="end" in columns)
     part = _parts(columns["split"], ledger) if "split" in columns else None
@@ -116,48 +120,128 @@ def read_rows(
         if zeros := np.count_nonzero(keep & (counts == 0)):
             notes.append(f"{zeros:,} rows have a count of 0, so they are no events.")
         keep = keep & (counts > 0)
-    entities = Column.join([columns["subject"], columns["object"]])
+    entities = _whole_ids(
+        Column.join([columns["subject"], columns["object"]]), run.entities if run else (), notes
+    )
+    relations = _whole_ids(columns["relation"], run.relations if run else (), notes)
     subjects, objects = entities.codes.reshape(2, -1)
-    settled = {f"{role}_column": name for role, name in names.items()} | {"date_format": times.date_format}
+    settled: dict[str, Any] = {f"{role}_column": name for role, name in tables[0].names.items()}
+    settled |= {"date_format": times.date_format, "time_zone": times.time_zone}
+    if not run and options.bipartite is None:
+        settled["bipartite"] = tables[0].two_kinds or None
+        if tables[0].two_kinds:
+            notes.append("Subjects and objects are two kinds of entity; --no-bipartite makes them one.")
+        elif not tables[0].one_kind and _shares_numbers(entities):
+            notes.append(
+                "A number is one entity, as subject and as object. If user 3 is not item 3, pass --bipartite."
+            )
+    report = ledger.report(notes)
+    if not run:  # an update is compared with the run
+        _warn_of_far_times(start, keep, ledger, columns["time"], report, dated=times.dated)
+    if times.dated and not times.time_zone:
+        _warn_of_moved_midnights(start[keep], report)
     return Rows(
-        np.stack([codes[keep] for codes in (subjects, columns["relation"].codes, objects)], axis=1),
+        np.stack([codes[keep] for codes in (subjects, relations.codes, objects)], axis=1),
         entities.values,
-        columns["relation"].values,
+        relations.values,
         start[keep],
         None if end is None else end[keep],
         precision,
         None if part is None else part[keep],
         None if counts is None else counts[keep],
         replace(options, **settled),
-        ledger.report(notes),
+        report,
     )
 
 
 def _load(
     sources: Sequence[Any], options: ReadOptions, known: ReadOptions
-) -> tuple[dict[str, Column], _Ledger, dict[str, str], list[str]]:
-    """Each role's column over all tables, and its name in the first."""
+) -> tuple[dict[str, Column], _Ledger, list[Loaded]]:
+    """Each role's column over all tables."""
     tables = [
         open_table(source, options, f"frame {number}" if len(sources) > 1 else "the frame")
         for number, source in enumerate(sources, 1)
     ]
-    layouts = [find_layout(table, column_flags(options), column_flags(known)) for table in tables]
-    roles = list(layouts[0].positions)
-    for table, layout in zip(tables, layouts, strict=True):
-        for role in set(roles) ^ set(layout.positions):
+    loaded: list[Loaded] = []
+    for table in tables:
+        loaded.append(
+            load_columns(table, column_flags(options), column_flags(known), loaded[0] if loaded else None)
+        )
+        for role in loaded[0].columns.keys() ^ loaded[-1].columns.keys():
             raise InputError(
                 f"Only one of {tables[0].name} and {table.name} has a column for the {role}. "
                 f"Add it to the other, or pass --{role}-column none."
             )
-    loaded = [
-        table.load([layout.positions[role] for role in roles], layout.first_row, layout.width)
-        for table, layout in zip(tables, layouts, strict=True)
-    ]
-    columns = {role: Column.join([cells.columns[at] for cells in loaded]) for at, role in enumerate(roles)}
-    malformed = [(file, *bad) for file, cells in enumerate(loaded) for bad in cells.malformed]
-    ledger = _Ledger([table.name for table in tables], [cells.rows for cells in loaded], malformed)
-    notes = list(dict.fromkeys(note for layout in layouts for note in layout.notes))
-    return columns, ledger, layouts[0].names(), notes
+    columns = {role: Column.join([each.columns[role] for each in loaded]) for role in loaded[0].columns}
+    malformed = [(file, *bad) for file, each in enumerate(loaded) for bad in each.malformed]
+    return (
+        columns,
+        _Ledger([table.name for table in tables], [each.rows for each in loaded], malformed),
+        loaded,
+    )
+
+
+def _sole_relation(run: Events | None) -> str:
+    if not run or SOLE_RELATION in run.relations:
+        return SOLE_RELATION
+    if len(run.relations) > 1:
+        raise InputError(
+            f"The run has {len(run.relations):,} relations, so new events need one. Pass --relation-column."
+        )
+    return run.relations[0]
+
+
+def _whole_ids(column: Column, known: Sequence[str], notes: list[str]) -> Column:
+    """Where some whole ids were saved as 3.0 and others as 3, spells all as the run does, or else as 3."""
+    numbers = [text for text in column.values if NUMBER.fullmatch(text)]
+    earlier = [text for text in known if NUMBER.fullmatch(text)] if numbers else []
+    matches = [_WHOLE.fullmatch(text) for text in (*earlier, *numbers)]
+    endings = [match[2] or "" for match in matches if match]
+    if not all(matches) or len(set(endings)) < 2 or len(set(endings[: len(earlier)])) > 1:
+        return column
+    ending = endings[0] if earlier else ""
+    notes.append("Whole ids such as 3 and 3.0 are read as the same.")
+    texts = (match[1] + ending if (match := _WHOLE.fullmatch(text)) else text for text in column.values)
+    return Column.of(column.codes, texts)
+
+
+def _shares_numbers(entities: Column) -> bool:
+    """Whether the subjects and the objects, one below the other, have numbers in common."""
+    subjects, objects = (
+        np.bincount(codes, minlength=len(entities.values)) > 0 for codes in entities.codes.reshape(2, -1)
+    )
+    shared = entities.values[subjects & objects]
+    return len(shared) > 0 and all(text.isdecimal() for text in shared)
+
+
+def _warn_of_far_times(
+    start: Floats, keep: Mask, ledger: _Ledger, texts: Column, report: Report, *, dated: bool
+) -> None:
+    """A mistyped year or a Unix 0 would stretch the history, or become the present of every forecast."""
+    if not keep.any():
+        return
+    low, high = usual_range(start[keep], dated=dated)
+    if len(far := np.flatnonzero(keep & ((start < low) | (start > high)))):
+        places = "; ".join(f"{ledger.place(row)}: {texts[row][:40]!r}" for row in far[:3].tolist())
+        more = "; ..." * (len(far) > 3)
+        count = "One time lies" if len(far) == 1 else f"{len(far):,} times lie"
+        report.warn(f"{count} far from all others. Mend or remove any that is wrong. {places}{more}")
+
+
+def _warn_of_moved_midnights(start: Floats, report: Report) -> None:
+    """Midnight in Berlin is 22:00 or 23:00 of the day before in UTC. Only the user knows."""
+    clocks = np.unique(start[:: max(1, len(start) // 1000)] % DAY)
+    if (
+        len(start) >= 10
+        and clocks[0] >= 13 * 3600
+        and np.isin(clocks - clocks[0], (0, 3600)).all()
+        and not clocks[0] % 1800
+    ):
+        hours, minutes = divmod(int(clocks[-1]) // 60, 60)
+        report.warn(
+            f"All times are at about {hours}:{minutes:02}. If they are local midnights that were saved in "
+            "UTC, pass --time-zone, or each falls on the day before."
+        )
 
 
 def _periods(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from wgpnn_fast.arrays import Floats, Ints, ranges
 from wgpnn_fast.events.dates import DAY, month_of
 from wgpnn_fast.events.events import check_limit
+from wgpnn_fast.events.silence import usual_range
 from wgpnn_fast.events.time_axis import SECONDS_IN, TimeAxis
 
 if TYPE_CHECKING:
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
 # The default unit grows until lasting facts make no more events than this, or than ten a row.
 EVENT_BUDGET = 3_000_000
 FEWEST_STEPS = 30
-MOST_STEPS = 5000  # that hold an event, so that one mistyped year does not change the unit
+MOST_STEPS = 5000
+MOST_SPARSE_STEPS = 1500  # of which under half hold an event
 DATED_UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "year", "decade")
 
 
@@ -26,14 +29,19 @@ def choose_axis(rows: Rows, unit: str | None) -> TimeAxis:
     first = float(rows.start.min())
 
     def axis(unit: str) -> TimeAxis:
-        return TimeAxis.starting(first, unit, dated=rows.dated, date_format=rows.reading.date_format)
+        found = TimeAxis.starting(first, unit, dated=rows.dated, date_format=rows.reading.date_format)
+        return replace(found, time_zone=rows.reading.time_zone) if rows.dated else found
 
     if unit:
         return axis(unit)
     values = rows.start
+    if rows.dated and rows.end is None:
+        low, high = usual_range(values, dated=True)
+        values = values[(values >= low) & (values <= high)]
     if rows.end is not None and not rows.dated:
         values = np.append(values, rows.end[np.isfinite(rows.end)])
-    unit = default_unit(np.unique(values), dated=rows.dated)
+    values = np.unique(values)
+    unit = _dated_unit(values, lasting=rows.end is not None) if rows.dated else _number_unit(values)
     if rows.dated:
         # Steps are no finer than most dates are, and intervals between days are not counted in years.
         exact = "year" if rows.precision > 300 * DAY else "month" if rows.precision > 27 * DAY else None
@@ -94,18 +102,13 @@ def place_rows(rows: Rows, axis: TimeAxis) -> Ints:
     return np.column_stack((np.repeat(rows.ids, lengths, axis=0), ranges(steps, lengths)))
 
 
-def default_unit(values: Floats, *, dated: bool) -> str:
-    """For sorted, distinct times."""
-    return _dated_unit(values) if dated else _number_unit(values)
-
-
 def _filled_steps(values: Floats, unit: str, *, dated: bool) -> int:
     steps = TimeAxis.starting(values[0], unit, dated=dated).steps_of(values)
     return int(np.count_nonzero(np.diff(steps))) + 1
 
 
-def _dated_unit(values: Floats) -> str:
-    """Days, unless they are too few for times of day, too many, or the data keeps a slower beat."""
+def _dated_unit(values: Floats, *, lasting: bool) -> str:
+    """Days, unless they are too few, too many or mostly empty, or the data keeps a slower beat."""
     days = np.unique(values // DAY)
     span = values[-1] - values[0]
     if span < FEWEST_STEPS * DAY and len(days) < len(values):
@@ -123,10 +126,13 @@ def _dated_unit(values: Floats) -> str:
                 return "year" if beat % 12 == 0 else "quarter" if beat % 3 == 0 else "month"
         if np.gcd.reduce(np.diff(days).astype(np.int64)) == 7:
             return "week"
-    units = DATED_UNITS[DATED_UNITS.index("day") :]
-    return next(
-        (unit for unit in units if _filled_steps(days * DAY, unit, dated=True) <= MOST_STEPS), "decade"
-    )
+    for unit in DATED_UNITS[DATED_UNITS.index("day") : -1]:
+        steps = int(TimeAxis.starting(values[0], unit, dated=True).steps_of(values[-1])) + 1
+        filled = _filled_steps(days * DAY, unit, dated=True)
+        sparse = steps > MOST_SPARSE_STEPS and FEWEST_STEPS <= filled < steps / 2
+        if filled <= MOST_STEPS and not (sparse and not lasting):
+            return unit
+    return "decade"
 
 
 def grid_spacing(values: Floats) -> float | None:

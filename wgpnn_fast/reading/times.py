@@ -17,14 +17,18 @@ from wgpnn_fast.events.dates import (
     EXCEL_DAY_OF_1970,
     MONTH_FIRST,
     OrderUnknown,
+    ZoneUnknown,
     iso_text,
     month_start,
     parse_time,
     time_or_none,
     unix_seconds_per_tick,
 )
+from wgpnn_fast.events.zones import AS_WRITTEN, find_zone, on_clock, split_zone
 from wgpnn_fast.reading.formats.table import Column
 
+NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
+_ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,6})?Z?", re.ASCII)
 _NUMBER_FORMATS = ("number", "unix", "year", "excel")
 _COMPACT_FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _OPEN = re.compile(
@@ -41,6 +45,7 @@ class Times:
     start: Floats  # a plain number, or seconds
     length: Floats  # of the day, month or year that a date names
     date_format: str | None
+    time_zone: str | None = None  # on whose clock they are, where that was given or made a difference
 
     @property
     def dated(self) -> bool:
@@ -54,12 +59,21 @@ def is_open(text: str) -> bool:
 
 def is_date(text: str) -> bool:
     """Whether text is a date in either order of day and month."""
+    text = split_zone(text)[0]
     return any(time_or_none(text, order) for order in (DAY_FIRST, MONTH_FIRST))
 
 
-def parse_times(column: Column, given: str | None, known: str | None, place: Callable[[int], str]) -> Times:
+def is_time(text: str) -> bool:
+    return bool(NUMBER.fullmatch(text)) or is_date(text)
+
+
+def parse_times(
+    column: Column, given: str | None, known: str | None, zone: str | None, place: Callable[[int], str]
+) -> Times:
     """`given` is the user's format and `known` that of a run's earlier data. `place` names a row."""
     texts = column.values
+    if zone not in (None, AS_WRITTEN):
+        find_zone(zone)
     if given:
         _check_format(given)
     numbers = _numbers(column, place)
@@ -74,6 +88,8 @@ def parse_times(column: Column, given: str | None, known: str | None, place: Cal
     text_format = date_format if given or "%" in (date_format or "") else None
     # Among dates, 17 is a mistake and not a year.
     pending = np.isnan(start) & ~((numbers < 1000) & ("%" not in (text_format or "")))
+    if not text_format:
+        _parse_iso_moments(texts, start, pending)
     undecided = []
     for index in np.flatnonzero(pending).tolist():
         text = texts[index].removesuffix(".0")
@@ -81,6 +97,16 @@ def parse_times(column: Column, given: str | None, known: str | None, place: Cal
             start[index], length[index] = parse_time(text, text_format)
         except OrderUnknown:
             undecided.append(index)
+        except ZoneUnknown as name:
+            if not is_date(text):
+                continue
+            if zone in (None, "UTC"):
+                raise InputError(
+                    f"{_first_place(column, index, place)}: {name} in {text!r} can be several time zones. "
+                    f"Pass the right one, as in --time-zone America/Chicago, or --time-zone {AS_WRITTEN}."
+                ) from None
+            bare = Column(column.codes, np.array([_without_unclear_zone(text) for text in texts], object))
+            return parse_times(bare, given, known, zone, place)
         except ValueError:
             if not given and (period := time_or_none(text, None)):
                 start[index], length[index] = period
@@ -91,9 +117,51 @@ def parse_times(column: Column, given: str | None, known: str | None, place: Cal
             if period := time_or_none(texts[index], order or DAY_FIRST):
                 start[index], length[index] = period
     start[~((start >= _FIRST_SECOND) & (start < _LAST_SECOND))] = np.nan
+    zone = _set_clock(texts, start, sample, zone, np.isfinite(numbers) & (date_format == "unix"))
     if not (start[np.isfinite(start)] % DAY).any():  # spreadsheets add a midnight to every date
         length = np.maximum(length, DAY)
-    return Times(start, length, date_format)
+    return Times(start, length, date_format, zone)
+
+
+def _parse_iso_moments(texts: np.ndarray, start: Floats, pending: np.ndarray) -> None:
+    """The commonest form at once, since a log has millions of distinct ones. Takes them out of `pending`."""
+    found = np.flatnonzero(pending)
+    found = found[np.fromiter(map(bool, map(_ISO_MOMENT.fullmatch, texts[found])), bool, len(found))]
+    with suppress(ValueError):  # one of them does not exist
+        moments = np.array([text.removesuffix("Z") for text in texts[found]], "M8[us]")
+        start[found], pending[found] = moments.astype(np.int64) / 1e6, False
+
+
+def _without_unclear_zone(text: str) -> str:
+    bare, offset = split_zone(text)
+    return bare if isinstance(offset, str) else text
+
+
+def _set_clock(
+    texts: np.ndarray, start: Floats, sample: np.ndarray, zone: str | None, unix: np.ndarray
+) -> str | None:
+    """Moves times that have a zone from UTC to the run's clock, in place. Returns that clock's zone."""
+
+    def offsets(indices: np.ndarray) -> Floats:
+        found = (split_zone(text)[1] for text in texts[indices])
+        return np.array([offset if isinstance(offset, int) else np.nan for offset in found], np.float64)
+
+    if not zone:
+        sample = sample[np.isfinite(start[sample])][:: max(1, len(sample) // 1000)]
+        written = offsets(sample)
+        if not (moved := np.nan_to_num(written) != 0).any():
+            return None
+        # Dates that were saved as local midnights stay on their day.
+        zone = AS_WRITTEN if ((start[sample] + written)[moved] % DAY == 0).mean() > 0.9 else "UTC"
+    if zone != "UTC":
+        read = np.flatnonzero(np.isfinite(start) & ~unix)
+        written = offsets(read)
+        if zone == AS_WRITTEN:
+            start[read] += np.nan_to_num(written)
+        else:
+            zoned = np.append(read[np.isfinite(written)], np.flatnonzero(unix & np.isfinite(start)))
+            start[zoned] = on_clock(start[zoned], zone)
+    return zone
 
 
 def _check_format(text: str) -> None:

@@ -1,22 +1,33 @@
 """CSV, TSV and the like.
 
-DuckDB loses rows over stray quotes and cannot number them. So it gets a copy in which each row starts with
-its number, and the few irregular rows are written anew or set aside.
+DuckDB reads a regular file, in which every line is one row. It cannot number the rows of any other and loses
+some over stray quotes, so those files are split in Python.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
+import duckdb
 import numpy as np
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import check_limit
 from wgpnn_fast.events.provenance import ReadOptions
-from wgpnn_fast.reading.formats.records import ENCODING_ADVICE, Splitter, open_text
-from wgpnn_fast.reading.formats.table import PREVIEW_ROWS, Cells, Row, clean, fetch_column, scratch_database
+from wgpnn_fast.output.database import connect
+from wgpnn_fast.reading.formats.records import Splitter
+from wgpnn_fast.reading.formats.table import (
+    COMMENT_MARKS,
+    PREVIEW_ROWS,
+    Cells,
+    Row,
+    clean,
+    fetch_column,
+    gather,
+    literal_path,
+)
+from wgpnn_fast.reading.formats.text import ENCODING_ADVICE, codec_of, open_bytes, open_text
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 LONGEST_ROW = 1_000_000  # characters
@@ -29,78 +40,107 @@ class DelimitedTable:
         self.name, self._path, self._encoding = str(path), path, options.encoding
         with open_text(path, self._encoding) as file:
             lines = list(islice(iter(lambda: file.readline(LONGEST_ROW), ""), 5 * PREVIEW_ROWS))
-        if any("\0" in line for line in lines):
-            raise InputError(f"{path} is not {self._encoding or 'UTF-8'} text. {ENCODING_ADVICE}")
-        choices = [_given_delimiter(options.delimiter)] if options.delimiter else list(DELIMITERS.values())
+        if lines and "\0" in lines[0]:
+            raise InputError(
+                f"{path}, row 1 holds a NUL byte, so the file is damaged, or is not text, or is in UTF-16. "
+                + ENCODING_ADVICE
+            )
+        choices = [_given_delimiter(options.delimiter)] if options.delimiter else [*DELIMITERS.values(), "::"]
         previews = {delimiter: _preview(lines, Splitter(delimiter)) for delimiter in choices}
         delimiter = max(choices, key=lambda choice: _fitness(choice, previews[choice]))
         self._splitter, self.preview = Splitter(delimiter), previews[delimiter]
-        self.form = {mark: word for word, mark in DELIMITERS.items()}.get(delimiter, delimiter) + "-separated"
+        words = {mark: word for word, mark in DELIMITERS.items()}
+        self.form = words.get(delimiter, repr(delimiter)) + "-separated"
 
-    def load(self, positions: Sequence[int], first_row: int, width: int) -> Cells:
-        with scratch_database(self.name) as (connection, folder):
-            copy = folder / "rows.csv"
-            try:
-                with copy.open("w", encoding="utf-8", newline="") as target:
-                    count, malformed = self._copy(target, first_row, width)
-            except OSError as error:
-                raise InputError(f"No copy of {self.name} fits in {folder}: {error}. Set TMPDIR.") from None
-            names = [f"c{position}" for position in positions]
-            connection.execute(
-                f"CREATE TABLE cells AS SELECT number, {', '.join(names)} "
-                "FROM read_csv($path, delim = $mark, "
-                "quote = '\"', escape = '\"', new_line = '\\n', header = false, auto_detect = false, "
-                "columns = $columns, max_line_size = $longest)",
-                {
-                    "path": str(copy),
-                    "mark": self._splitter.delimiter,
-                    "columns": {"number": "BIGINT"}
-                    | {f"c{position}": "VARCHAR" for position in range(width)},
-                    "longest": 5 * LONGEST_ROW,
-                },
-            )
-            rows = np.asarray(connection.execute("SELECT number FROM cells").fetchnumpy()["number"])
-            if len(rows) != count:
-                raise InputError(f"Only {len(rows):,} of the {count:,} rows of {self.name} could be read.")
-            return Cells(rows, [fetch_column(connection, name) for name in names], malformed)
+    def load(self, positions: Sequence[int], first_row: int, width: int | None) -> Cells:
+        cells = self._read_regular(positions, first_row, width) if width else None
+        return cells or gather(self.name, self._split(positions, first_row, width), len(positions))
 
-    def _copy(self, target: TextIO, first_row: int, width: int) -> tuple[int, list[tuple[int, str]]]:
-        splitter, mark = self._splitter, self._splitter.delimiter
-        is_regular = splitter.regular_line(width).fullmatch
+    def _read_regular(self, positions: Sequence[int], first_row: int, width: int) -> Cells | None:
+        """None unless the result is the one that `_split` would give."""
+        suffix, mark = self._path.suffix.lower(), self._splitter.delimiter
+        if suffix in (".zip", ".bz2", ".xz") or codec_of(self._encoding) != "utf-8":
+            return None
+        if (count := self._count_lines() - first_row + 1) <= 0:
+            return None
+        check_limit("events", count, f"Leave out the oldest rows of {self.name}.")
+        names = [f"c{position}" for position in positions]
+        try:
+            with connect() as connection, literal_path(self._path) as path:
+                connection.execute(
+                    f"CREATE TABLE cells AS SELECT {', '.join(names)} FROM read_csv($path, delim = $mark, "
+                    "quote = '\"', escape = '\"', skip = $skip, header = false, auto_detect = false, "
+                    "strict_mode = true, columns = $columns, max_line_size = $longest, "
+                    "compression = $packing)",
+                    {
+                        "path": path,
+                        "mark": mark,
+                        "skip": first_row - 1,
+                        "columns": {f"c{position}": "VARCHAR" for position in range(width)},
+                        "longest": LONGEST_ROW,
+                        "packing": "gzip" if suffix == ".gz" else "none",
+                    },
+                )
+                if connection.execute("SELECT count(*) FROM cells").fetchall() != [(count,)]:
+                    return None  # blank rows, or rows of several lines
+                columns = [fetch_column(connection, name) for name in names]
+        except duckdb.Error:
+            return None
+        # Rows may be blank, and DuckDB keeps a quote that has padding before it.
+        if np.logical_and.reduce([column.empty() for column in columns]).any() or any(
+            '\n"' in "\n" + "\n".join(column.values) for column in columns
+        ):
+            return None
+        return Cells(np.arange(first_row, first_row + count), columns, [])
+
+    def _count_lines(self) -> int:
+        """Up to the last that is filled. 0 for a file with bytes that DuckDB reads in another way."""
+        odd = [b"\0", b'" "']
+        if self._splitter.delimiter == " ":
+            odd = [b"\0", b"  ", b"\t", b"\n ", b'"']
+        count = blank = 0
+        with open_bytes(self._path) as file:
+            while block := file.read(2**22) + file.readline(LONGEST_ROW):
+                if any(text in block for text in odd):
+                    return 0
+                if b"\r" in block and block.count(b"\r") != block.count(b"\r\n"):
+                    return 0
+                filled = len(block.rstrip(b"\r\n"))
+                count += block.count(b"\n")
+                blank = block.count(b"\n", filled) + (0 if filled else blank)
+        return count - blank + 1
+
+    def _split(
+        self, positions: Sequence[int], first_row: int, width: int | None
+    ) -> Iterator[tuple[int, list[str] | str]]:
+        """Each row's chosen fields, or why it has none."""
+        split, mark, needed = self._splitter.fields, self._splitter.delimiter, max(positions) + 1
         filler = f'{mark} \t"\xa0'
-        count, malformed = 0, []
         with open_text(self._path, self._encoding) as file:
-            records = splitter.records(file, width)
-            while batch := list(islice(records, 100_000)):
-                lines = []
-                for number, record in batch:
-                    if number < first_row or not record.lstrip(filler):
-                        continue
-                    if len(record) > LONGEST_ROW:
-                        malformed.append((number, f"it has more than {LONGEST_ROW:,} characters"))
-                        continue
-                    regular = is_regular(record) if '"' in record else record.count(mark) == width - 1
-                    if not regular or mark == " ":
-                        fields = splitter.fields(record)
-                        if any(field.strip() for field in fields[width:]):
-                            cause = (
-                                f"it has {len(fields)} fields, not {width}; quote a name that holds {mark!r}"
-                            )
-                            malformed.append((number, cause))
-                            continue
-                        fields = (fields + [""] * width)[:width]
-                        record = mark.join('"' + field.replace('"', '""') + '"' for field in fields)
-                    lines.append(f"{number}{mark}{record}\n")
-                target.write("".join(lines))
-                count += len(lines)
-                check_limit("events", count, f"Leave out the oldest rows of {self.name}.")
-        return count, malformed
+            for number, record in self._splitter.records(file, width):
+                if number < first_row or not record.lstrip(filler):
+                    continue
+                fields = split(record)
+                if len(record) > LONGEST_ROW:
+                    yield number, f"it has more than {LONGEST_ROW:,} characters"
+                elif "\0" in record:
+                    yield number, "it holds a NUL byte"
+                elif width and len(fields) > width and any(field.strip() for field in fields[width:]):
+                    yield (
+                        number,
+                        f"it has {len(fields)} fields, not {width}; quote a name that holds {mark!r}",
+                    )
+                else:
+                    if len(fields) < needed:
+                        fields += [""] * needed
+                    yield number, [fields[position] for position in positions]
 
 
 def _given_delimiter(text: str) -> str:
-    delimiter = "\t" if text == r"\t" else DELIMITERS.get(text.lower(), text)
-    if len(delimiter) != 1 or delimiter.isalnum() or delimiter in '"\r\n':
-        raise InputError(f"--delimiter must be a punctuation mark or {', '.join(DELIMITERS)}, not {text!r}.")
+    delimiter = DELIMITERS.get(text.lower(), text.replace(r"\t", "\t"))
+    delimiter = delimiter.strip(" ") or " "  # padding is removed from every field
+    if any(mark.isalnum() or mark in '"\r\n' for mark in delimiter):
+        raise InputError(f"--delimiter must be punctuation or {', '.join(DELIMITERS)}, not {text!r}.")
     return delimiter
 
 
@@ -109,8 +149,11 @@ def _preview(lines: list[str], splitter: Splitter) -> list[Row]:
     return list(islice((row for row in rows if any(row[1])), PREVIEW_ROWS))
 
 
-def _fitness(delimiter: str, preview: list[Row]) -> tuple[bool, int]:
+def _fitness(delimiter: str, preview: list[Row]) -> tuple[bool, bool, bool, int]:
     """How many rows have the same number of fields. Names hold spaces, so those are the last resort."""
-    widths = Counter(len(cells) for _, cells in preview if len(cells) > 1)
-    agreeing = max(widths.values(), default=0)
-    return delimiter != " " and 4 * widths.total() >= len(preview), agreeing
+    rows = [cells for _, cells in preview if not cells[0].startswith(COMMENT_MARKS)]
+    rows = rows or [cells for _, cells in preview]
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    width, agreeing = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    common = delimiter != " " and 4 * widths.total() >= len(rows)
+    return common and width > 2, width > 2 and agreeing == len(rows), common, agreeing

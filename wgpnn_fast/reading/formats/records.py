@@ -1,22 +1,13 @@
 """Splits lines into fields. A quote counts only where it encloses a whole field, so "Ace" Doe is a name."""
 
-import codecs
-import gzip
 import re
-import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
-from typing import TextIO
-
-from wgpnn_fast.errors import InputError
 
 # A quote that is still open after this many lines is taken as a stray one.
 MOST_LINES_IN_A_FIELD = 200
 _QUOTED_TEXT = r'[^"]*+(?:""[^"]*+)*+'
-ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
 
 class Splitter:
@@ -26,16 +17,10 @@ class Splitter:
         self.delimiter = delimiter
         mark = re.escape(delimiter)
         padding, gap = ("", " +") if delimiter == " " else (" *", mark)
-        self._field = re.compile(rf'(?:{padding}"({_QUOTED_TEXT})"{padding}|([^{mark}]*))({gap}|\Z)')
+        self._field = re.compile(rf'(?:{padding}"({_QUOTED_TEXT})"{padding}|(.*?))({gap}|\Z)', re.DOTALL)
         self._open_quote = re.compile(rf'(?:\A|{mark}) *"{_QUOTED_TEXT}\Z')
         self._still_open = re.compile(_QUOTED_TEXT)
         self._closing_quote = re.compile(rf'{_QUOTED_TEXT}" *(?:{mark}|\Z)')
-        self._regular_field = rf'(?:"{_QUOTED_TEXT}"|[^"{mark}]*+)'
-
-    def regular_line(self, width: int) -> re.Pattern[str]:
-        """Matches a line of `width` fields on which every CSV reader agrees."""
-        field, mark = self._regular_field, re.escape(self.delimiter)
-        return re.compile(rf"(?:{field}{mark}){{{width - 1}}}{field}")
 
     def fields(self, record: str) -> list[str]:
         if '"' not in record:
@@ -86,21 +71,3 @@ class Splitter:
                 ahead.popleft()
             return record
         return first
-
-
-@contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """A plain or gzipped file. A failure to read it inside the block becomes an InputError."""
-    try:
-        codec = codecs.lookup(encoding or "utf-8").name
-        "".encode(codec)  # refuses codecs such as base64
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}. {ENCODING_ADVICE}") from None
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec) as file:
-            yield file
-    except UnicodeError:
-        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {ENCODING_ADVICE}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {error}") from None

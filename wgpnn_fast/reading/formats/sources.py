@@ -10,8 +10,13 @@ from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.reading.benchmarks import BENCHMARKS
 from wgpnn_fast.reading.formats.delimited import DelimitedTable
+from wgpnn_fast.reading.formats.json_rows import JsonTable
 from wgpnn_fast.reading.formats.table import Table
+from wgpnn_fast.reading.formats.text import inner_suffix
 from wgpnn_fast.reading.formats.typed import FrameTable, ParquetTable, SheetTable
+
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def open_table(source: Any, options: ReadOptions, frame_name: str = "the frame") -> Table:
@@ -29,12 +34,15 @@ def open_table(source: Any, options: ReadOptions, frame_name: str = "the frame")
             f"{path} is not a regular file. Name a benchmark folder alone; save a pipe to a file."
         )
     suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
+    if suffix in _PARQUET:
         return ParquetTable(path)
-    if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+    if suffix in _WORKBOOKS:
         return SheetTable(path, options.sheet)
-    if suffix in (".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl"):
-        raise InputError(f"{path}: {suffix} files are not read. Use CSV, TSV, gzip, Parquet or xlsx.")
+    inner = inner_suffix(path)
+    if inner in (*_PARQUET, *_WORKBOOKS, ".zst", ".7z", ".rar", ".tar", ".tgz", ".gz", ".zip"):
+        raise InputError(f"{path} cannot be read as it is packed. Unpack it first.")
+    if inner in (".json", ".jsonl", ".ndjson"):
+        return JsonTable(path, options.encoding)
     return DelimitedTable(path, options)
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -15,8 +16,11 @@ from numpy.typing import NDArray
 
 from wgpnn_fast.arrays import Ints
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.events.events import check_limit
+from wgpnn_fast.output.database import connect
 
 PREVIEW_ROWS = 200
+COMMENT_MARKS = ("#", "%")
 # No-break spaces, zero-width spaces, and the byte-order marks that joining files leaves behind.
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 
@@ -40,7 +44,11 @@ class Column:
     @classmethod
     def of(cls, codes: np.ndarray, texts: Iterable[str]) -> Self:
         """From texts that may be padded or repeated."""
-        merged, values = pd.factorize(np.fromiter(map(clean, texts), object))
+        return cls._merging(codes, np.fromiter(map(clean, texts), object))
+
+    @classmethod
+    def _merging(cls, codes: np.ndarray, texts: NDArray[np.object_]) -> Self:
+        merged, values = pd.factorize(texts)
         return cls(merged.astype(np.int32)[codes], values)
 
     @classmethod
@@ -48,9 +56,9 @@ class Column:
         """One below the other."""
         if len(columns) == 1:
             return columns[0]
-        starts = np.cumsum([0] + [len(column.values) for column in columns[:-1]])
+        starts = np.cumsum([0] + [len(column.values) for column in columns[:-1]], dtype=np.int32)
         codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=True)])
-        return cls.of(codes, np.concatenate([column.values for column in columns]))
+        return cls._merging(codes, np.concatenate([column.values for column in columns]))
 
     def __getitem__(self, row: int) -> str:
         return self.values[self.codes[row]]
@@ -74,21 +82,49 @@ class Table(Protocol):
     header: list[str] | None  # where the format keeps column names apart from the rows
     preview: list[Row]  # the first rows that are not blank
 
-    def load(self, positions: Sequence[int], first_row: int, width: int) -> Cells:
-        """These columns, counted from 0, of a table that is `width` columns wide."""
+    def load(self, positions: Sequence[int], first_row: int, width: int | None) -> Cells:
+        """These columns, counted from 0. A row with more fields than `width` is malformed."""
+
+
+def gather(source: str, rows: Iterator[tuple[int, list[str] | str]], width: int) -> Cells:
+    """From numbered rows, each with its `width` fields or with why it has none."""
+    numbers, malformed = [np.zeros(0, np.int64)], []
+    parts = [[Column.of(np.zeros(0, np.int32), [])] for _ in range(width)]
+    while True:
+        # Flat lists of text cost the garbage collector nothing, unlike a list for each row.
+        batch: list[int] = []
+        cells: list[str] = []
+        before = len(malformed)
+        for number, fields in islice(rows, 500_000):
+            if isinstance(fields, str):
+                malformed.append((number, fields))
+            else:
+                batch.append(number)
+                cells += fields
+        if not batch and len(malformed) == before:
+            return Cells(np.concatenate(numbers), [Column.join(part) for part in parts], malformed)
+        numbers.append(np.array(batch, np.int64))
+        check_limit("events", sum(map(len, numbers)), f"Leave out the oldest rows of {source}.")
+        for at, part in enumerate(parts):
+            part.append(Column.of(*pd.factorize(np.array(cells[at::width], object))))
 
 
 @contextmanager
-def scratch_database(source: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    """A connection that downloads nothing, and a folder for what does not fit in its memory."""
+def database_for(source: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection whose errors are those of the source."""
+    try:
+        with connect() as connection:
+            yield connection
+    except duckdb.Error as error:
+        raise InputError(f"{source} cannot be read: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def literal_path(path: Path) -> Iterator[str]:
+    """DuckDB would take events[1].csv for a pattern, and a folder c0=1 for a column."""
     with tempfile.TemporaryDirectory(prefix="wgpnn-") as folder:
-        settings = {"temp_directory": folder, "autoinstall_known_extensions": False, "memory_limit": "3GB"}
-        with duckdb.connect(config=settings) as connection:  # type: ignore[arg-type]
-            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            try:
-                yield connection, Path(folder)
-            except duckdb.Error as error:
-                raise InputError(f"{source} cannot be read: {str(error).splitlines()[0]}") from None
+        Path(folder, "table").symlink_to(path.resolve())
+        yield str(Path(folder, "table"))
 
 
 def fetch_column(connection: duckdb.DuckDBPyConnection, name: str) -> Column:
@@ -102,4 +138,9 @@ def fetch_column(connection: duckdb.DuckDBPyConnection, name: str) -> Column:
     ).fetchnumpy()
     codes = np.empty(len(found["code"]), np.int32)
     codes[np.asarray(found["row"])] = found["code"]  # a join does not keep the order
-    return Column.of(codes, connection.execute("SELECT text FROM texts ORDER BY code").fetchnumpy()["text"])
+    texts = np.asarray(connection.execute("SELECT text FROM texts ORDER BY code").fetchnumpy()["text"])
+    # Most columns are clean already, and distinct times can be millions.
+    plain = "SELECT bool_and(regexp_full_match(text, '([!-~]([ -~]*[!-~])?)?')) FROM texts"
+    return (
+        Column(codes, texts) if connection.execute(plain).fetchall() == [(True,)] else Column.of(codes, texts)
+    )

@@ -9,7 +9,15 @@ import pandas as pd
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import check_limit
-from wgpnn_fast.reading.formats.table import PREVIEW_ROWS, Cells, Column, Row, fetch_column, scratch_database
+from wgpnn_fast.reading.formats.table import (
+    PREVIEW_ROWS,
+    Cells,
+    Column,
+    Row,
+    database_for,
+    fetch_column,
+    literal_path,
+)
 
 
 class TypedTable:
@@ -27,7 +35,7 @@ class TypedTable:
     def _columns(self, positions: Sequence[int], height: int) -> list[Column]:
         raise NotImplementedError
 
-    def load(self, positions: Sequence[int], first_row: int, width: int) -> Cells:
+    def load(self, positions: Sequence[int], first_row: int, width: int | None) -> Cells:
         columns = self._columns(positions, self._height)
         blank = np.logical_and.reduce([column.empty() for column in columns])
         blank[: first_row - 1] = False
@@ -59,7 +67,8 @@ class FrameTable(TypedTable):
             return self._frame.iloc[:height, position]
         series = self._frame.to_series(position).head(height)
         if series.dtype.is_temporal() or series.dtype.is_float():
-            return pd.Series(series.to_numpy())  # zones become UTC
+            values, zone = pd.Series(series.to_numpy()), getattr(series.dtype, "time_zone", None)
+            return values.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else values
         # numpy would round a long integer in a column that has a null.
         return pd.Series(series.to_list(), dtype=object)
 
@@ -67,21 +76,16 @@ class FrameTable(TypedTable):
 class ParquetTable(TypedTable):
     def __init__(self, path: Path) -> None:
         self._path = path
-        with scratch_database(str(path)) as (connection, folder):
-            relation = connection.read_parquet(self._link(folder))
+        with database_for(str(path)) as connection, literal_path(path) as link:
+            relation = connection.read_parquet(link)
             self._types, header, shape = list(map(str, relation.types)), relation.columns, relation.shape
         super().__init__(str(path), "Parquet", header, shape)
 
-    def _link(self, folder: Path) -> str:
-        """DuckDB would take a name such as events[1].parquet for a pattern."""
-        (folder / "table.parquet").symlink_to(self._path.resolve())
-        return str(folder / "table.parquet")
-
     def _columns(self, positions: Sequence[int], height: int) -> list[Column]:
         texts = ", ".join(f"{self._text(position)} AS c{position}" for position in positions)
-        with scratch_database(self.name) as (connection, folder):
+        with database_for(self.name) as connection, literal_path(self._path) as link:
             query = f"CREATE TABLE cells AS SELECT {texts} FROM read_parquet(?) LIMIT {height}"
-            connection.execute(query, [self._link(folder)])
+            connection.execute(query, [link])
             return [fetch_column(connection, f"c{position}") for position in positions]
 
     def _text(self, position: int) -> str:
@@ -106,18 +110,22 @@ class SheetTable(TypedTable):
                 for name in ([sheet] if sheet else workbook.sheet_names)
             )
             # A cover sheet or a chart has too few columns to hold a table.
-            self._sheet = next((each for each in sheets if each.width >= 3), None)
+            shown = (each for each in sheets if sheet or each.visible == "visible")
+            self._sheet = next((each for each in shown if each.width >= 3), None)
         except fastexcel.FastExcelError as error:
             raise InputError(f"{path} cannot be read as a workbook: {str(error).splitlines()[0]}") from None
         if self._sheet is None:
-            raise InputError(f"{path} has no table with subjects, relations and times. Check --sheet.")
+            raise InputError(
+                f"{path} has no visible sheet with three or more columns. "
+                f"--sheet chooses one of {', '.join(workbook.sheet_names)}."
+            )
         others = [name for name in workbook.sheet_names if name != self._sheet.name]
         form = f"sheet {self._sheet.name!r}" + (f" (--sheet chooses {', '.join(others)})" if others else "")
         super().__init__(str(path), form, None, (self._sheet.height, self._sheet.width))
 
     def _columns(self, positions: Sequence[int], height: int) -> list[Column]:
         texts = ", ".join(f"#{position + 1}::VARCHAR AS c{position}" for position in positions)
-        with scratch_database(self.name) as (connection, _):
+        with database_for(self.name) as connection:
             connection.from_arrow(self._sheet).limit(height).project(texts).create("cells")
             return [fetch_column(connection, f"c{position}") for position in positions]
 
@@ -128,8 +136,14 @@ def _text_column(series: pd.Series) -> Column:
     except TypeError:  # lists and the like, in a column that is only looked at
         codes, values = pd.factorize(series.map(str))
     if isinstance(values, pd.DatetimeIndex):
-        moments = (values.tz_convert(None) if values.tz else values).to_numpy()
-        texts = np.datetime_as_string(moments, "s" if (values != values.normalize()).any() else "D").tolist()
+        clock = values.tz_localize(None)
+        texts = np.datetime_as_string(
+            clock.to_numpy(), "s" if values.tz or (clock != clock.normalize()).any() else "D"
+        ).tolist()
+        if values.tz:
+            minutes = (clock - values.tz_convert(None)).total_seconds().astype(int) // 60
+            zones = {m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in set(minutes)}
+            texts = [text + zones[offset] for text, offset in zip(texts, minutes, strict=True)]
     else:
         texts = [_cell_text(value) for value in values.tolist()]
     return Column.of(codes, [*texts, ""])  # a null's code is -1

@@ -1,0 +1,131 @@
+"""Finds where a table's rows start, below any comments and titles, and its header if it has one."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import takewhile
+
+from wgpnn_fast.errors import InputError
+from wgpnn_fast.reading.formats.table import COMMENT_MARKS, Row, Table, clean
+from wgpnn_fast.reading.times import is_time
+from wgpnn_fast.reading.vocabulary import is_usual, key, name_score
+
+FEWEST_COLUMNS = 3
+MOST_TITLE_ROWS = 20
+# What pandas and polars call the columns of a file without a header.
+_NO_NAME = re.compile(r"(?:column_?)?\d*")
+
+
+@dataclass(frozen=True)
+class Shape:
+    header: list[str] | None
+    first_row: int
+    width: int  # of the columns that can have a role
+    row_width: int | None  # a row with more fields is bad; None where rows differ in length
+    rows: list[Row]  # the first below the header
+    note: str
+
+
+def find_shape(table: Table, wanted: Collection[str]) -> Shape:
+    """`wanted` are names that the user, or a run's earlier data, gave columns."""
+    preview, header_row, header = table.preview, 0, table.header
+    comments: list[Row] = []
+    if header is not None:
+        header = None if all(map(_NO_NAME.fullmatch, header)) else list(map(clean, header))
+    else:
+        comments = list(takewhile(lambda row: _is_comment(row[1]), preview))
+        preview = preview[len(comments) :]
+        header_row, header = _find_header(comments, preview, {key(name) for name in wanted})
+    rows = [row for row in preview if row[0] > header_row]
+    if header:
+        first_row = max([header_row, *(number for number, _ in comments)]) + 1
+        header, row_width = _fit_header(header, rows)
+        width = len(header)
+    else:
+        row_width = width = _usual_width(rows)
+        if table.header is None:
+            rows = rows[next((at for at, (_, cells) in enumerate(rows) if not _is_title(cells, width)), 0) :]
+        if not rows:
+            raise InputError(f"{table.name} is empty.")
+        first_row = rows[0][0]
+
+    note = f", header in row {header_row}" if header_row else "" if header else ", no header"
+    if above := sum(number < first_row and number != header_row for number, _ in table.preview):
+        note += f", {above} title or comment row{'s' * (above > 1)} skipped"
+    if row_width != width:
+        note += ", fields past the header ignored"
+    return Shape(header, first_row, width, row_width, rows, f"{table.name}: {table.form}{note}")
+
+
+def _usual_width(rows: list[Row]) -> int:
+    return sorted(len(cells) for _, cells in rows)[len(rows) // 2] if rows else 0
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row that starts with a hashtag and has a time is an event."""
+    is_event = (
+        re.match(r"#\w", cells[0]) and _filled(cells) >= FEWEST_COLUMNS and any(map(is_time, cells[1:]))
+    )
+    return cells[0].startswith(COMMENT_MARKS) and not is_event
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    return _filled(cells) < FEWEST_COLUMNS or (len(cells) != width and not any(map(is_time, cells)))
+
+
+def _find_header(comments: list[Row], rows: list[Row], wanted: set[str]) -> tuple[int, list[str] | None]:
+    """The first row with two column names, or else a row of words that stands above the first with a time."""
+    typical = sorted(_filled(cells) for _, cells in rows)[len(rows) // 2] if rows else FEWEST_COLUMNS
+    fewest, width = min(max(typical, FEWEST_COLUMNS), 4), _usual_width(rows[1:])
+
+    def named(cells: list[str], *, sure: bool) -> int:
+        """How many of the cells are names. To be sure, one must be that of a time."""
+        if _filled(cells) < FEWEST_COLUMNS or (sure and not any(name_score("time", c) for c in cells)):
+            return 0
+        return len(
+            {key(cell) for cell in cells if is_usual(cell) or (not cell.isdecimal() and key(cell) in wanted)}
+        )
+
+    above: Row | None = None
+    below_events = False
+    for at, (number, cells) in enumerate(rows):
+        has_time = any(map(is_time, cells))
+        # A title that spaces split may have any words, but seldom as many as the table has columns.
+        fits = (
+            len(cells) <= width
+            or not rows[at + 1 :]
+            or named(rows[at + 1][1], sure=True) < 2 <= named(cells, sure=True)
+        )
+        if fits and named(cells, sure=has_time or below_events) >= (4 if has_time else 2):
+            return number, cells
+        if _filled(cells) >= fewest and not below_events:
+            below_events = has_time
+            if not has_time and (not above or len(above[1]) != width == len(cells)):
+                above = number, cells
+        if below_events and at >= MOST_TITLE_ROWS:
+            break
+    if above and (len(above[1]) == width or _filled(above[1]) > FEWEST_COLUMNS < typical or len(rows) == 1):
+        return above
+    for number, (first, *rest) in reversed(comments):
+        for cells in ([first.lstrip("#% "), *rest], rest):
+            if len(cells) == (_usual_width(rows) or len(cells)) and named(cells, sure=True) >= 2:
+                return number, cells
+    return 0, None
+
+
+def _fit_header(header: list[str], rows: list[Row]) -> tuple[list[str], int | None]:
+    """The header, and the width of the rows, which may nearly all be longer."""
+    longer = [cells for _, cells in rows if any(cells[len(header) :])]
+    if len(longer) < 2 or len(longer) < 0.9 * len(rows):
+        return header, len(header)
+    widths = Counter(map(len, longer))
+    width, count = widths.most_common(1)[0]
+    numbers = {cells[0] for cells in longer if cells[0].isdecimal()}
+    if width == len(header) + 1 and len(numbers) == len(longer) and longer[0][0] == "1":
+        return ["", *header], width  # R writes row numbers, and no name above them
+    return header, width if count >= 0.9 * len(longer) else None

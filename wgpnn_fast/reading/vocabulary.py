@@ -1,0 +1,164 @@
+"""What a column's name says of its role, as a score from 0 to about `USUAL`."""
+
+import re
+from collections.abc import Sequence
+
+USUAL, PARTLY = 3.0, 2.0
+
+
+def _split(*texts: str) -> list[str]:
+    return " ".join(texts).split()
+
+
+_ACTORS = _split(
+    "user customer household client member shopper visitor account person author reviewer student patient"
+)
+_ITEMS = _split(
+    "item product movie film song track artist album book page article video sku asin isbn course game app",
+    "post repo subreddit business store shop venue",
+)
+STARTS = _split("start startdate starttime startyear begin validfrom since")
+# These were no ends in format version 1, so an update does not take them for one unasked.
+LATER_ENDS = _split("stop stopdate stoptime dateend timeend")
+# Best first.
+USUAL_NAMES = {
+    "subject": _split("subject head source src actor1 actor sender subj sub entity1 from who s h", *_ACTORS),
+    "relation": _split(
+        "relation predicate relationship relationtype eventtext eventtype action verb rel pred",
+        "edgetype interaction eventcode cameocode event type what r p",
+    ),
+    "object": _split(
+        "object tail target dst destination actor2 recipient receiver obj entity2 to whom o t", *_ITEMS
+    ),
+    "time": _split(
+        "eventtime datetime timestamp eventdate date",
+        *STARTS,
+        "time sqldate occurredat createdat unixtime day week month year step timestep ts when at from t",
+    ),
+    "end": _split("end enddate endtime endyear until validto validuntil to", *LATER_ENDS),
+    "split": ["split"],
+    "count": [],
+}
+DATE_PARTS = (("year", "yr", "yyyy"), ("month", "mon", "mo", "mm"), ("day", "dy", "dd", "dayofmonth"))
+
+_SUFFIXES = ("name", "", "id", "code", "key", "no", "number", "idx")
+# A name that has one of these words partly names the role.
+_WORDS = {
+    "subject": _split("subject source src sender from actor", *_ACTORS),
+    "relation": _split(
+        "relation relationship predicate type action kind category label rating behavior behaviour"
+    ),
+    "object": _split("object target dst dest destination recipient receiver to", *_ITEMS),
+    "time": _split("date time timestamp datetime day year dt ts at"),
+}
+# Words of a time at which a row was written down, or of another that is not the event's.
+_ASIDE = _split("upload uploaded update updated modified added load loaded import export source birth due")
+_MEASURES = _split(
+    "weight amount value count quantity qty price total score duration size length n id index idx",
+    "label features",
+)
+_NODES = _split("side node actor team party entity player user person country agent vertex station")
+_MATES = {
+    tuple(pair.split("/"))
+    for pair in _split(
+        "subject/object subj/obj s/o head/tail h/t source/target source/destination source/dest src/dst",
+        "src/dest src/tgt from/to sender/recipient sender/receiver actor/target who/whom origin/dest",
+        "origin/destination 1/2 a/b i/j u/v u/i home/away start/end caller/callee payer/payee buyer/seller",
+        "exporter/importer winner/loser follower/followee rater/ratee citing/cited reporter/partner",
+        "lender/borrower",
+    )
+}
+
+
+def key(name: str) -> str:
+    """Source Name, source_name and sourceName are one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def words(name: str) -> list[str]:
+    """Without a last word such as id or name."""
+    found = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return found[:-1] if len(found) > 1 and found[-1] in _SUFFIXES else found
+
+
+def rank(role: str, name: str) -> float | None:
+    """The place of a name among the usual ones of a role. Two words may come in either order."""
+    ranks, turned = _RANKS[role], words(name)[::-1]
+    return ranks.get(key(name), ranks.get("".join(turned)) if len(turned) == 2 and role == "time" else None)
+
+
+_RANKS = {
+    role: {
+        usual + suffix: place + order / 10
+        for place, usual in reversed(list(enumerate(names)))
+        for order, suffix in enumerate(_SUFFIXES)
+        if usual != "event" or order < 2  # an event's id is no relation
+    }
+    | {usual: place + 0.1 for place, usual in enumerate(names)}
+    for role, names in USUAL_NAMES.items()
+}
+
+
+def name_score(role: str, name: str) -> float:
+    parts = set(words(name))
+    if rank(role, name) is not None:
+        kind = role in ("subject", "object") and key(name).startswith((*_ACTORS, *_ITEMS))
+        return USUAL - 0.5 * kind + (role == "time" and key(name).startswith("event"))
+    if role == "time" and key(name).endswith(("date", "time", "timestamp")):
+        parts.add("date")
+    if not parts.intersection(_WORDS.get(role, ())):
+        return 0
+    return (
+        1
+        if role == "time" and parts.intersection(_ASIDE)
+        else PARTLY
+        if role in ("time", "relation")
+        else 1.5
+    )
+
+
+def pair_score(subject: str, object: str) -> float:
+    """Names that differ only as from and to do, or 1 and 2, belong together."""
+    scores = name_score("subject", subject), name_score("object", object)
+    score = sum(scores)
+    if (differing := _difference(words(subject), words(object))) is None:
+        return score + (scores == (USUAL - 0.5, USUAL - 0.5))
+    mates, stem = differing
+    if mates == ("start", "end") and not set(stem).intersection(_NODES):
+        return score
+    # side_a is a whole name, and source_country only says more of a source.
+    whole = not stem or (len(stem) == 1 and stem[0] in _NODES and rank("subject", mates[0]) is None)
+    return max(score, 2 * USUAL if whole else 4.5 - 0.5 * len(stem)) + 1
+
+
+def _difference(first: Sequence[str], second: Sequence[str]) -> tuple[tuple[str, str], list[str]] | None:
+    """The mates in which two names differ, and the words that they share."""
+    pairs = list(zip(first, second, strict=False))
+    differing = [pair for pair in pairs if pair[0] != pair[1]]
+    if len(first) != len(second) or len(differing) != 1 or differing[0] not in _MATES:
+        return None
+    return differing[0], [word for word, other in pairs if word == other]
+
+
+def are_two_kinds(subject: str, object: str) -> bool:
+    """Whether just one of two names is that of an item, as with user_id and movieId."""
+    items = [
+        bool({word.removesuffix("s") for word in words(name)} & set(_ITEMS))
+        or (rank("object", name) or 0) >= USUAL_NAMES["object"].index("item")
+        for name in (subject, object)
+    ]
+    return items[0] != items[1]
+
+
+def is_measure(name: str) -> bool:
+    """Whether a name says that its column holds amounts or row numbers."""
+    return not name or bool(set(words(name)) & set(_MEASURES)) or key(name) in ("eventid", "unnamed0")
+
+
+def is_usual(name: str) -> bool:
+    """Whether a cell is likelier a column's name than an entity's."""
+    return any(rank(role, name) is not None for role in USUAL_NAMES) or key(name) in _MATE_NAMES
+
+
+_MATE_NAMES = {word for pair in _MATES for word in pair if word.isalpha() and word not in "ab"}
+_MATE_NAMES |= {node + mark for node in _NODES for mark in "12ab"}
