@@ -1,12 +1,15 @@
 """`wgpnn inspect`."""
 
+import sys
 import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.printing import labelled, show
+from wgpnn_fast.events.provenance import reading_lines, unlogged
 from wgpnn_fast.output.text import aligned, counted, steps_text
 
 SUMMARY = "show how data is read and split, and the memory that training on it needs"
@@ -20,7 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     given, reading = flags.given(arguments)
-    events = flags.read_data(arguments, reading)
+    # The result has the warnings, so a terminal would show them twice.
+    with unlogged() if sys.stdout.isatty() else nullcontext():
+        events = flags.read_data(arguments, reading)
     from wgpnn_fast.training.memory import estimate_memory, memory_limit
     from wgpnn_fast.training.resolve import resolve_settings
 
@@ -41,10 +46,10 @@ def run(arguments: Namespace) -> None:
         "memory_bytes": estimate_memory(events, settings, model_class),
         "memory_limit_bytes": memory_limit(),
     }
-    show(arguments, result, _describe)
+    show(arguments, result, lambda result: _describe(result, reading_lines(events.reading, events.report)))
 
 
-def _describe(result: dict[str, Any]) -> Iterator[str]:
+def _describe(result: dict[str, Any], reading: list[str]) -> Iterator[str]:
     span = steps_text(result["steps"], result["time_unit"])
     yield from labelled(
         {
@@ -54,6 +59,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
             "relations": f"{result['relations']:,}",
             "time": f"{result['first']} to {result['last']}, in {span}",
         }
+        | ({"observed": f"until {result['observed_until']}"} if "observed_until" in result["reading"] else {})
     )
     yield ""
     columns = ("subject", "relation", "object", "time")
@@ -70,14 +76,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
         for name, part in result["split"].items()
     ]
     yield from aligned([("split", "events", "first", "last"), *parts], "<><<")
-    if result["reading"]:
-        yield ""
-        yield "Read as if with these flags, which you can change:"
-        yield from labelled(
-            {f"  --{name.replace('_', '-')}": value for name, value in result["reading"].items()}
-        )
-    yield ""
-    yield from (f"Note: {note}" for note in result["notes"])
+    yield from ("", *reading, "")
     need, limit = result["memory_bytes"], result["memory_limit_bytes"]
     yield f"Training needs about {need / 1e9:.1f} GB of memory, and may use {limit / 1e9:.1f} GB."
     if need > limit:

@@ -72,7 +72,7 @@ def warn_of_silence(events: Events, report: Report, since: int | None = None) ->
     low = np.quantile(recent, 0.1, method="lower")
     if events.end == steps[-1] + 1 and sizes[-1] < 0.6 * low and low - sizes[-1] >= NOTICEABLE:
         report.warn(
-            f"The last step, {label(int(steps[-1]))}, looks incomplete: it has {counted(sizes[-1], 'event')}, "
-            f"where {np.median(recent):,.0f} are usual. The rest will count as not having happened: "
-            "leave its rows out until it is whole."
+            f"The last step, {label(int(steps[-1]))}, looks incomplete: it has "
+            f"{counted(sizes[-1], 'event')}, where {np.median(recent):,.0f} are usual. The rest will count "
+            "as not having happened: leave its rows out until it is whole."
         )
