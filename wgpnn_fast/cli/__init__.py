@@ -25,6 +25,7 @@ from wgpnn_fast.cli import (
 )
 from wgpnn_fast.cli.printing import say
 from wgpnn_fast.errors import InputError, RunError, Unfinished
+from wgpnn_fast.events.provenance import UnclearColumns
 
 COMMANDS = (demo, inspect, train, evaluate, compare, forecast, names, update, refit, search, info)
 USER_MISTAKE = 2
@@ -90,7 +91,10 @@ def _run(argv: Sequence[str] | None) -> None:
         return
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-        arguments.command(arguments)
+        try:
+            arguments.command(arguments)
+        except UnclearColumns as error:
+            raise InputError(error.after(["wgpnn", *(sys.argv[1:] if argv is None else argv)])) from None
 
 
 def _fail(cause: object, status: int) -> int:
