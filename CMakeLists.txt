@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.18...3.31)
 project(wgpnn_fast LANGUAGES CXX)
 
+option(WGPNN_QUICK "Optimise only float32 for this CPU's best instruction set" OFF)
+option(WGPNN_WIDE "Add the instruction set `wide`, which only tests use" OFF)
 option(WGPNN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -15,19 +17,23 @@ if(WGPNN_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+set(tuned_only "")
+if(WGPNN_QUICK)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null OUTPUT_VARIABLE cpu ERROR_QUIET)
+  if(cpu MATCHES "__AVX512DQ__")
+    set(tuned_only avx512)
+  elseif(cpu MATCHES "__AVX2__")
+    set(tuned_only avx2)
+  else()
+    set(tuned_only baseline)
+  endif()
+endif()
+
+# No OpenMP is linked: see `share_threads` in csrc/runtime.h.
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_kernels NO_EXTRAS csrc/bindings.cpp csrc/runtime.cpp)
-
-# On macOS a second OpenMP runtime beside torch's aborts the process.
-if(NOT APPLE)
-  find_package(OpenMP COMPONENTS CXX)
-endif()
-if(OpenMP_CXX_FOUND)
-  target_link_libraries(_kernels PRIVATE OpenMP::OpenMP_CXX)
-else()
-  message(WARNING "Building WITHOUT OpenMP: the kernels will use one thread. With Clang, install libomp.")
-endif()
+target_compile_definitions(_kernels PRIVATE WGPNN_TUNED_ONLY="${tuned_only}")
 
 # Compiles csrc/vector for one instruction set, in both precisions. Further arguments are compiler flags.
 function(add_instruction_set isa vector_bytes)
@@ -37,16 +43,22 @@ function(add_instruction_set isa vector_bytes)
     target_compile_definitions(${variant} PRIVATE
       WGPNN_VARIANT=${variant} WGPNN_ISA=${isa} WGPNN_REAL=${real} WGPNN_VECTOR_BYTES=${vector_bytes})
     target_compile_options(${variant} PRIVATE -ffp-contract=fast ${ARGN})
+    if(isa STREQUAL "wide" OR (WGPNN_QUICK AND NOT variant STREQUAL "${tuned_only}_float"))
+      target_compile_options(${variant} PRIVATE -O1 -DWGPNN_KEEP_LOOPS)
+    endif()
     target_link_libraries(_kernels PRIVATE ${variant})
   endforeach()
 endfunction()
 
 add_instruction_set(baseline 16)
-# AVX-512's 16 lanes in baseline instructions, so that any CPU can test the tails and reductions.
-add_instruction_set(wide 64 -O1 -DWGPNN_KEEP_LOOPS)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 32 -mavx2 -mfma)
   add_instruction_set(avx512 64 -mavx512f -mavx512dq -mfma -mprefer-vector-width=512)
+endif()
+# AVX-512's 16 lanes in baseline instructions, so that any CPU can test the tails and reductions.
+if(WGPNN_WIDE)
+  add_instruction_set(wide 64)
+  target_compile_definitions(_kernels PRIVATE WGPNN_WIDE)
 endif()
 
 install(TARGETS _kernels DESTINATION wgpnn_fast)

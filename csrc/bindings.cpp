@@ -3,11 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "ops/candidates.h"
-#include "ops/head.h"
-#include "ops/product.h"
-#include "ops/ragged.h"
-#include "ops/sparse_uce.h"
+#include "ops/all.h"
 
 namespace py = pybind11;
 
@@ -28,35 +24,16 @@ struct py::detail::type_caster<wgpnn::Array<T, Rank>> {
   }
 };
 
-namespace wgpnn {
-
-template <class T>
-void define_ops(py::class_<Runtime>& runtime) {
-  const py::call_guard<py::gil_scoped_release> without_gil;
-  runtime.def("gp_forward", gp_forward<T>, without_gil)
-      .def("gp_backward", gp_backward<T>, without_gil)
-      .def("uce_forward", uce_forward<T>, without_gil)
-      .def("uce_backward", uce_backward<T>, without_gil)
-      .def("head_posterior", head_posterior<T>, without_gil)
-      .def("head_statistics", head_statistics<T>, without_gil)
-      .def("head_gradient", head_gradient<T>, without_gil)
-      .def("product_forward", product_forward<T>, without_gil)
-      .def("product_backward", product_backward<T>, without_gil)
-      .def("sparse_uce", sparse_uce<T>, without_gil)
-      .def("gather_rows", gather_rows<T>, without_gil)
-      .def("scatter_rows", scatter_rows<T>, without_gil)
-      .def("dot_rows", dot_rows<T>, without_gil)
-      .def("candidates_forward", candidates_forward<T>, without_gil)
-      .def("candidates_backward", candidates_backward<T>, without_gil);
-}
-
-}  // namespace wgpnn
-
 PYBIND11_MODULE(_kernels, module) {
   module.def("instruction_sets", wgpnn::instruction_sets);
   module.def("prefer_huge_pages", wgpnn::prefer_huge_pages);
+  module.def("share_threads", wgpnn::share_threads);
+  module.attr("tuned_only") = WGPNN_TUNED_ONLY;
   py::class_<wgpnn::Runtime> runtime(module, "Runtime");
   runtime.def(py::init<const std::string&, int>());
-  wgpnn::define_ops<float>(runtime);
-  wgpnn::define_ops<double>(runtime);
+  const auto define = [&](const char* name, auto op) {
+    runtime.def(name, op, py::call_guard<py::gil_scoped_release>());
+  };
+  wgpnn::for_each_op<float>(define);
+  wgpnn::for_each_op<double>(define);
 }

@@ -1,6 +1,7 @@
 #include "runtime.h"
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <stdexcept>
 
@@ -36,7 +37,9 @@ std::vector<Variant> find_variants() {
   }
 #endif
   found.push_back(variant<Isa::baseline>("baseline"));
+#ifdef WGPNN_WIDE
   found.push_back(variant<Isa::wide>("wide"));
+#endif
   return found;
 }
 
@@ -61,7 +64,34 @@ class FlushDenormals {
 struct FlushDenormals {};
 #endif
 
+// Runs body(data) on each of `threads` threads, and returns when all are done.
+using Parallel = void (*)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
+std::atomic<Parallel> parallel = nullptr;
+
+// The tasks of one op. Each thread takes runs of them until none is left.
+struct Queue {
+  const std::function<void(Index)>& task;
+  const Index count, run_length;
+  std::atomic<Index> next = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure = nullptr;
+};
+
+void drain(void* data) {
+  Queue& queue = *static_cast<Queue*>(data);
+  [[maybe_unused]] const FlushDenormals flush;
+  try {
+    for (Index start; (start = queue.next.fetch_add(queue.run_length)) < queue.count;) {
+      for (Index i = start; i < std::min(queue.count, start + queue.run_length); ++i) queue.task(i);
+    }
+  } catch (...) {
+    if (!queue.failed.exchange(true)) queue.failure = std::current_exception();
+  }
+}
+
 }  // namespace
+
+void share_threads(std::uintptr_t gomp_parallel) { parallel = reinterpret_cast<Parallel>(gomp_parallel); }
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
@@ -87,23 +117,14 @@ Runtime::Runtime(const std::string& instruction_set, int threads) : threads_(std
 
 void Runtime::run(Index count, const std::function<void(Index)>& task) const {
   // Long runs of neighbouring tasks suit the prefetcher; several runs a thread even out a busy core.
-  [[maybe_unused]] const Index run_length = std::max<Index>(1, count / (16 * threads_));
-  std::exception_ptr failure;
+  Queue queue{task, count, std::max<Index>(1, count / (16 * threads_))};
   // All threads or one: libgomp ends the spare threads of a smaller team, and torch would start them again.
-#pragma omp parallel num_threads(threads_) if (count > 1)
-  {
-    [[maybe_unused]] const FlushDenormals flush;
-#pragma omp for schedule(dynamic, run_length) nowait
-    for (Index i = 0; i < count; ++i) {
-      try {
-        task(i);
-      } catch (...) {
-#pragma omp critical
-        failure = std::current_exception();
-      }
-    }
+  if (const Parallel team = parallel; team && count > 1 && threads_ > 1) {
+    team(drain, &queue, threads_, 0);
+  } else {
+    drain(&queue);
   }
-  if (failure) std::rethrow_exception(failure);
+  if (queue.failure) std::rethrow_exception(queue.failure);
 }
 
 }  // namespace wgpnn

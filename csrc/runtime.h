@@ -17,6 +17,11 @@ std::vector<std::string> instruction_sets();
 // Asks Linux to back fresh memory with 2 MB pages, which makes touching it several times cheaper.
 void prefer_huge_pages(std::uintptr_t address, std::size_t bytes);
 
+// Takes the address of GOMP_parallel in the OpenMP runtime that torch has loaded: GCC's, LLVM's and Intel's
+// all have it. The extension links no runtime of its own, because a second one fights torch's for the cores,
+// and on macOS aborts the process. Until this is called, ops run on one thread.
+void share_threads(std::uintptr_t gomp_parallel);
+
 class Runtime {
  public:
   Runtime(const std::string& instruction_set, int threads);

@@ -112,6 +112,24 @@ print(machine.usable_cpus() == given, seen == [given], len(os.sched_getaffinity(
     assert output_of(program, **binding) == "True True 1"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_kernels_run_on_torchs_threads_and_bring_no_openmp_of_their_own():
+    program = """
+import os, re, torch
+from wgpnn_fast.ops import weighted_gp
+threads = lambda: len(os.listdir("/proc/self/task"))
+runtimes = lambda: set(re.findall(r"/\\S*/lib[gi]?omp\\S*", open("/proc/self/maps").read()))
+points, torchs = torch.ones(1, 2, 3000), runtimes()
+torch.set_num_threads(3)
+before = threads()
+weighted_gp(points, points, points, torch.ones(1, 1), 1.0)
+after_kernel = threads()
+torch.ones(10**6).exp()
+print(after_kernel - before, threads() - after_kernel, runtimes() == torchs != set())
+"""
+    assert output_of(program) == "2 0 True"
+
+
 @pytest.mark.parametrize(
     ("environment", "expected"),
     [
@@ -167,9 +185,7 @@ def test_every_package_with_numba_code_settles_the_cache_first():
 
 @pytest.mark.parametrize("wanted", [True, False])
 def test_compiling_is_announced_once(wanted, caplog, monkeypatch):
-    monkeypatch.setattr(
-        event, "_registered", {**event._registered, "numba:compile": [compiling._Announcer()]}
-    )
+    monkeypatch.setitem(event._registered, "numba:compile", [compiling._Announcer()])
     monkeypatch.setattr(compiling, "_SLOW_PACKAGES", (__name__,))
     with compiling.announced(wanted):
         assert (njit(lambda: 1)(), njit(lambda: 2)()) == (1, 2)

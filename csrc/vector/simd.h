@@ -13,7 +13,7 @@
 
 #define WGPNN_INLINE inline __attribute__((always_inline))
 
-// Loops over the points are unrolled so that their arrays become registers. Builds for testing keep them,
+// Loops over the points are unrolled so that their arrays become registers. Untuned variants keep them,
 // which compiles several times faster.
 #ifdef WGPNN_KEEP_LOOPS
 #define WGPNN_UNROLL

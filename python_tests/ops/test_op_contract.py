@@ -1,5 +1,6 @@
 """What every op promises: its twin's numbers, right gradients, and the manners of any torch op."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
@@ -9,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from wgpnn_fast.ops import fused, twins
 from wgpnn_fast.ops.head import head_posterior
+from wgpnn_fast.ops.ragged import weighted_bag
 
 every_op = pytest.mark.parametrize("name", CASES)
 fused_losses = pytest.mark.parametrize("name", ["head_loss", "sparse_uce_loss"])
@@ -93,15 +95,30 @@ def test_compiles_as_one_graph(name):
 
 
 @every_op
-@pytest.mark.parametrize(("rows", "objects"), [(1, 20_011), (150, 700)])
+@pytest.mark.parametrize(("rows", "objects"), [(1, 20_011), (350, 700)])
 def test_the_thread_count_changes_no_bit(name, rows, objects):
+    """The products' backward cuts its tasks in two ways: at these sizes, by the number of threads."""
     run, inputs = make_case(name, rows, objects)
     results = []
-    for threads in (1, 2, 5):
+    for threads in (1, 2, 19):
         torch.set_num_threads(threads)
         results.append(outputs_and_gradients(run, "fast", inputs))
     for result in results[1:]:
         torch.testing.assert_close(result, results[0], rtol=0, atol=0)
+
+
+def test_a_bag_sums_its_gradient_in_the_order_of_its_entries():
+    random = np.random.default_rng(0)
+    offsets = np.append(0, np.cumsum(random.integers(0, 40, 900)))
+    ids = (1001 * random.random(offsets[-1]) ** 4).astype(np.int64)  # hubs at the low ids
+    incoming, expected = random.normal(size=(900, 5)).astype(np.float32), np.zeros((1001, 5), np.float32)
+    np.add.at(expected, ids, np.repeat(incoming, np.diff(offsets), axis=0))
+    for threads in (1, 2, 7, 40):
+        torch.set_num_threads(threads)
+        table = torch.zeros(1001, 5, requires_grad=True)
+        bags = weighted_bag(table, torch.tensor(offsets), torch.tensor(ids), torch.ones(len(ids)), "fast")
+        bags.backward(torch.tensor(incoming))
+        np.testing.assert_array_equal(table.grad, expected)
 
 
 @every_op

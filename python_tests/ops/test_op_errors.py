@@ -52,6 +52,14 @@ def test_an_unknown_backend_or_instruction_set_is_refused(monkeypatch):
         weighted_gp(**GP)
 
 
+def test_a_quick_build_warns_on_a_set_that_it_did_not_tune(monkeypatch):
+    monkeypatch.setattr(native.extension(), "tuned_only", "avx512")
+    monkeypatch.setenv("WGPNN_ISA", "baseline")
+    native._warn_untuned.cache_clear()
+    with pytest.warns(UserWarning, match="make build"):
+        weighted_gp(**GP)
+
+
 def test_a_missing_extension_is_an_error_and_the_twin_still_runs(monkeypatch):
     monkeypatch.setitem(sys.modules, "wgpnn_fast._kernels", None)
     native.extension.cache_clear()

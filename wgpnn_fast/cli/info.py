@@ -16,9 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from wgpnn_fast.machine import default_threads
-    from wgpnn_fast.ops.native import instruction_set
+    from wgpnn_fast.ops.native import extension, instruction_set
 
     result = {"version": __version__, "isa": instruction_set(), "threads": default_threads()}
+    result["tuned_for"] = extension().tuned_only or "all"
     result |= {"python": platform.python_version()} | {
         name: version(name) for name in ("torch", "numba", "numpy")
     }

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.ops.native import transforming
 
 MAX_POINTS = 8
 
@@ -13,13 +14,14 @@ MAX_POINTS = 8
 class Arguments:
     """Checks the tensors of one call against each other: their shapes, precision and device.
 
-    A shape is written like "B N E". A letter takes its size from the first tensor that uses it.
+    A shape is written like "B N E". A letter takes its size from the first tensor that uses it. `fast` says
+    whether the call goes to the kernel: under torch.func and forward-mode AD it goes to the twin.
     """
 
     def __init__(self, backend: str) -> None:
         if backend not in ("fast", "torch"):
             raise InputError(f"backend must be 'fast' or 'torch', not {backend!r}.")
-        self.fast = backend == "fast"
+        self.fast = backend == "fast" and not transforming()
         self.sizes = {"3": 3}
         self.first: Tensor | None = None
 
@@ -84,7 +86,9 @@ def is_lognormal(approximation: str) -> bool:
 def check_ids(name: str, ids: Tensor, count: int) -> None:
     """Reads values, so it is skipped while torch.compile traces. The native ops call it when they run."""
     if ids.numel() and not torch.compiler.is_compiling():
-        low, high = (int(bound) for bound in torch.aminmax(ids))
+        low, high = (
+            int(bound) for bound in torch.aminmax(torch.func.debug_unwrap(ids))
+        )  # under vmap, of all
         if low < 0 or high >= count:
             raise InputError(f"{name} must be from 0 to {count - 1}, but holds {low if low < 0 else high}.")
 

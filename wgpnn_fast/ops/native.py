@@ -1,7 +1,9 @@
 """The way into the extension: loading it, choosing its instruction set, and registering ops with torch."""
 
+import ctypes
 import importlib
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -9,10 +11,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch  # before the extension, so that both use torch's OpenMP runtime
+import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.machine import openmp_function
 
 if TYPE_CHECKING:
     from wgpnn_fast._kernels import Runtime
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 @cache
 def extension() -> ModuleType:
     try:
-        return importlib.import_module("wgpnn_fast._kernels")
+        kernels = importlib.import_module("wgpnn_fast._kernels")
     except ImportError as error:
         raise ImportError(
             f"The native kernels could not be loaded from {Path(__file__).parents[1]}: {error}.\n"
@@ -29,6 +33,11 @@ def extension() -> ModuleType:
             "If that folder is a checkout, Python is importing it in place of the installed package: "
             "run from another folder, or install with `pip install -e .`."
         ) from error
+    if parallel := openmp_function("GOMP_parallel"):
+        kernels.share_threads(ctypes.cast(parallel, ctypes.c_void_p).value)
+    else:
+        warnings.warn("This build of torch has no OpenMP, so the kernels use one thread.", stacklevel=1)
+    return kernels
 
 
 def instruction_set() -> str:
@@ -39,11 +48,29 @@ def instruction_set() -> str:
         cause = "this CPU lacks it" if name in ("avx512", "avx2") else "there is no such instruction set"
         choices = ", ".join(choice for choice in available if choice != "wide")
         raise InputError(f"WGPNN_ISA is {name!r}, but {cause}. Unset it, or choose from: {choices}.")
+    if extension().tuned_only not in ("", name):
+        _warn_untuned(name)
     return name
+
+
+@cache
+def _warn_untuned(name: str) -> None:
+    warnings.warn(
+        f"`make demo` tuned the kernels for {extension().tuned_only} alone, so {name} is several times "
+        "slower than it can be. Run `make build` to tune them for every CPU.",
+        stacklevel=1,
+    )
+
+
+def transforming() -> bool:
+    """Whether a torch.func transform or forward-mode AD is at work. Neither can see through a kernel."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def runtime() -> "Runtime":
     """Made for each call, because torch keeps a thread count for each Python thread."""
+    if forward_ad._current_level >= 0:  # the op itself would have taken its twin, so this is its backward
+        raise RuntimeError("The fast backend's gradients have no forward derivative. Use the torch backend.")
     return extension().Runtime(instruction_set(), torch.get_num_threads())
 
 

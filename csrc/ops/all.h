@@ -1,0 +1,32 @@
+// The list of ops.
+#pragma once
+
+#include "ops/candidates.h"
+#include "ops/head.h"
+#include "ops/product.h"
+#include "ops/ragged.h"
+#include "ops/sparse_uce.h"
+
+namespace wgpnn {
+
+// Calls visit(name, function) for each op in precision T.
+template <class T, class Visit>
+void for_each_op(Visit visit) {
+  visit("gp_forward", gp_forward<T>);
+  visit("gp_backward", gp_backward<T>);
+  visit("uce_forward", uce_forward<T>);
+  visit("uce_backward", uce_backward<T>);
+  visit("head_posterior", head_posterior<T>);
+  visit("head_statistics", head_statistics<T>);
+  visit("head_gradient", head_gradient<T>);
+  visit("product_forward", product_forward<T>);
+  visit("product_backward", product_backward<T>);
+  visit("sparse_uce", sparse_uce<T>);
+  visit("gather_rows", gather_rows<T>);
+  visit("scatter_rows", scatter_rows<T>);
+  visit("dot_rows", dot_rows<T>);
+  visit("candidates_forward", candidates_forward<T>);
+  visit("candidates_backward", candidates_backward<T>);
+}
+
+}  // namespace wgpnn
