@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from trade_run import MILL, QUICK
+from trade_run import MILL, NEXT_DAY, QUICK
 
 import wgpnn_fast
 from wgpnn_fast.events.synthetic import generate
@@ -24,6 +24,13 @@ def test_a_researchers_own_model_trains_and_loads(table, tmp_path):
     assert forecaster.forecast(**MILL)["entity"][0] == "Baker"
     with pytest.raises(wgpnn_fast.InputError, match="model=RecentDistMult"):
         wgpnn_fast.load(tmp_path / "run")
+
+
+def test_the_example_without_parameters_takes_new_names(table, tmp_path):
+    model = runpy.run_path(str(EXAMPLES / "own_model.py"))["RecentPartners"]
+    forecaster = wgpnn_fast.train(table, tmp_path / "run", model=model, half_life=0.2, **QUICK)
+    forecaster.update(table[-1:].assign(object="Newcomer", time=NEXT_DAY))
+    assert forecaster.forecast(**MILL)["entity"][:2].tolist() == ["Newcomer", "Baker"]
 
 
 def test_tgb_gives_the_mrr_that_evaluate_gives(tmp_path):

@@ -58,7 +58,7 @@ def test_a_model_without_parameters_keeps_its_own_settings(tmp_path):
     scores = forecaster.score(np.array([[subject, 0, 29]]))
     assert scores[0].tolist() == (2 * partner_counts(subject, 29, 3)).tolist() and scores.sum() == 6
     assert forecaster.evaluate("valid")["mrr"] == read_manifest(run).progress.best_mrr
-    assert read_manifest(run).progress.epoch == 1
+    assert [(line["steps"], line["loss"]) for line in read_manifest(run).log] == [(0, None)]
     forecaster.refit(tmp_path / "again", weight=5, **QUICK)
     assert read_manifest(tmp_path / "again").settings.own == Partners.own_settings | {"most": 3, "weight": 5}
     with pytest.raises(wgpnn_fast.InputError, match="started with most 3, not 4"):

@@ -126,8 +126,6 @@ class Model(nn.Module):
         mean, variance = self._checked(
             output, len(batch.queries), len(self.shape.entities), or_more=self.accepts_new_names
         )
-        if not self.learns:
-            return torch.zeros((), requires_grad=True)
         if torch.is_grad_enabled() and not (mean.requires_grad or variance.requires_grad):
             raise InputError(
                 f"What {type(self).__name__}.forward returns does not depend on its parameters, so nothing "

@@ -38,7 +38,8 @@ class Loop:
             self.processes.each(self._restore)
             self._say(f"Resuming after {self._position()}.")
         while self._has_epochs_left():
-            self._train_epoch()
+            if self.model.learns:
+                self._train_epoch()
             self._close_epoch()
             if self._has_epochs_left() and self.processes.sum(bool(self.stop.cause))[0]:
                 raise self._unfinished()
@@ -95,6 +96,8 @@ class Loop:
             try:
                 own_metrics = validate(self.model.eval(), stepper.history)
             except InputError as error:
+                if not self.model.learns:
+                    raise
                 raise Diverged(f"Validation failed. {error}") from error
             metrics = self.processes.first(lambda: own_metrics)
         progress.epoch += 1
@@ -106,11 +109,11 @@ class Loop:
             progress.stale_epochs += 1
         line = {
             "epoch": progress.epoch,
-            "loss": progress.loss_sum / stepper.batches.fact_count,
+            "loss": progress.loss_sum / stepper.batches.fact_count if progress.step else None,
             **{f"valid_{name}": value for name, value in metrics.items()},
             "steps": progress.step,
             "ranks": self.processes.count,
-            "bytes_per_step": progress.bytes_exchanged // progress.step,
+            "bytes_per_step": progress.bytes_exchanged // max(progress.step, 1),
             "seconds": {phase: round(seconds, 4) for phase, seconds in progress.seconds.items()},
         }
         self.manifest.log.append(line)
@@ -129,7 +132,7 @@ class Loop:
         self.manifest.files["calibration"] = [stored]
         self.progress.finished = True
         self._commit()
-        early = "Stopped early. " if self.progress.epoch < self.settings.epochs else ""
+        early = "Stopped early. " if self.model.learns and self.progress.epoch < self.settings.epochs else ""
         self._say(f"{early}The run forecasts with the weights of epoch {self.progress.best_epoch}.")
 
     def _next_generation(self) -> int:
@@ -170,7 +173,7 @@ class Loop:
 
 
 def _describe(line: dict[str, Any], epochs: int) -> str:
-    parts = [f"loss {line['loss']:.4f}"]
+    parts = ["no parameters to train" if line["loss"] is None else f"loss {line['loss']:.4f}"]
     if "valid_mrr" in line:
         parts.append(f"validation MRR {line['valid_mrr']:.4f}")
     parts.append(f"{sum(line['seconds'].values()):.1f} s")
