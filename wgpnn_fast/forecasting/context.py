@@ -164,13 +164,15 @@ def unfinished(run: Run) -> list[str]:
 def _activities(history: History, questions: Sequence[Question]) -> tuple[list[Activity], ...]:
     """Of each question's pair, of its entity and of its partner.
 
-    The pair is the entity with its relations or, where there is a partner, the two entities.
+    The pair is the entity with its relations or, where there is a partner, the two entities under any.
     """
     entities, partners, cutoffs = (
         np.array([(q.entity, q.partner, q.cutoff) for q in questions], np.int64).reshape(-1, 3).T
     )
-    offsets = offsets_of(np.array([len(question.relations) for question in questions], np.int64))
-    relations = np.array([relation for question in questions for relation in question.relations], np.int64)
+    every = range(history.relation_count)
+    counted = [question.relations if question.partner == ANY else every for question in questions]
+    offsets = offsets_of(np.array([len(relations) for relations in counted], np.int64))
+    relations = np.array([relation for relations in counted for relation in relations], np.int64)
     owner, paired, each = rows_of(offsets), partners != ANY, np.arange(len(questions) + 1)
 
     def count(timeline: Timeline, heads: Ints, keys: Ints, rows: Ints) -> Ints:

@@ -16,7 +16,8 @@ FIELDS = ("subject", "relation", "object", "at", "until", "candidates")
 _FIELD_OF = {name: name for name in FIELDS} | dict.fromkeys(("time", "date", "timestamp"), "at")
 # Ignoring one of these columns would answer another question than the user asked.
 _OPTIONS = ("as_of", "cutoff", "top", "coverage", "min_probability")
-_MISSPELT = 0.75  # the similarity from which a column's name is taken for a mistyped field
+# A column with a field's first letter, and this similar to it, is taken for a slip of the hand.
+_MISSPELT = 0.75
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class QueryRows:
             spelling for spelling, field in _FIELD_OF.items() if field in missing and spelling != "at"
         ]
         for column in self.others:
-            if closest := get_close_matches(_plain(column), spellings, 1, _MISSPELT):
+            name = _plain(column)
+            alike = [spelling for spelling in spellings if spelling[0] == name[:1]]
+            if closest := get_close_matches(name, alike, 1, _MISSPELT):
                 raise InputError(
                     f'The queries have an unknown column "{column}". If it means {closest[0]}, name it so; '
                     "if not, give it a name that is less like it."
