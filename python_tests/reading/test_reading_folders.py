@@ -83,6 +83,7 @@ def server(folder, tmp_path, monkeypatch):
     url = f"http://127.0.0.1:{server.server_port}/"
     monkeypatch.setitem(BENCHMARKS, "TOY", Benchmark(url, "2021-03-01", checksums))
     monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(pooch.core.time, "sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("WGPNN_DATA", raising=False)
     yield server
@@ -94,6 +95,18 @@ def test_a_benchmark_is_downloaded_once(server, folder):
     assert read_events("TOY").last == "2021-03-14"
     (folder / "train.txt").unlink()
     assert sizes(read_events("toy")) == [9, 2, 3]
+
+
+def test_a_download_is_tried_again(server, monkeypatch):
+    serve, asked = SimpleHTTPRequestHandler.do_GET, []
+
+    def fail_twice(handler):
+        asked.append(handler.path)
+        handler.send_error(503) if asked.count(handler.path) < 3 else serve(handler)
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", fail_twice)
+    assert sizes(read_events("TOY")) == [9, 2, 3]
+    assert asked.count("/train.txt") == 3
 
 
 def test_a_failed_download_is_refused_and_not_kept(server, folder, tmp_path):

@@ -36,7 +36,9 @@ def find_shape(table: Table, wanted: Collection[str]) -> Shape:
     else:
         comments = list(takewhile(lambda row: _is_comment(row[1]), preview))
         preview = preview[len(comments) :]
-        header_row, header = _find_header(comments, preview, {key(name) for name in wanted})
+        header_row, header = _find_header(
+            comments, preview, {key(name) for name in wanted}, spaced=table.form == "space-separated"
+        )
     rows = [row for row in preview if row[0] > header_row]
     if header:
         first_row = max([header_row, *(number for number, _ in comments)]) + 1
@@ -78,7 +80,9 @@ def _is_title(cells: list[str], width: int) -> bool:
     return _filled(cells) < FEWEST_COLUMNS or (len(cells) != width and not any(map(is_time, cells)))
 
 
-def _find_header(comments: list[Row], rows: list[Row], wanted: set[str]) -> tuple[int, list[str] | None]:
+def _find_header(
+    comments: list[Row], rows: list[Row], wanted: set[str], *, spaced: bool
+) -> tuple[int, list[str] | None]:
     """The first row with two column names, or else a row of words that stands above the first with a time."""
     typical = sorted(_filled(cells) for _, cells in rows)[len(rows) // 2] if rows else FEWEST_COLUMNS
     fewest, width = min(max(typical, FEWEST_COLUMNS), 4), _usual_width(rows[1:])
@@ -95,13 +99,9 @@ def _find_header(comments: list[Row], rows: list[Row], wanted: set[str]) -> tupl
     below_events = False
     for at, (number, cells) in enumerate(rows):
         has_time = any(map(is_time, cells))
-        # A title that spaces split may have any words, but seldom as many as the table has columns.
-        fits = (
-            len(cells) <= width
-            or not rows[at + 1 :]
-            or named(rows[at + 1][1], sure=True) < 2 <= named(cells, sure=True)
-        )
-        if fits and named(cells, sure=has_time or below_events) >= (4 if has_time else 2):
+        if spaced and len(cells) > width > 0:
+            continue  # a title, whose words may be any
+        if named(cells, sure=has_time or below_events) >= (4 if has_time else 2):
             return number, cells
         if _filled(cells) >= fewest and not below_events:
             below_events = has_time

@@ -174,7 +174,8 @@ def _name_time(judgement: Judgement) -> None:
         contents = 0.0
         if len(named) > 1:
             days = column.day_count
-            outdone = any(other.day_count > 3 * days for other in named if named[other] >= name)
+            peers = [other for other in named if named[other] >= name and other.times.date_format != "year"]
+            outdone = any(other.day_count > 3 * days for other in peers)
             still = 0 < days <= 2 and any(other.day_count > 3 * days for other in named)
             contents = -1.5 * (outdone or still) - 3 * (column.rows > 0 and not column.filled)
         place = rank("time", "start" if len(column.positions) > 1 else column.name)

@@ -31,6 +31,7 @@ from wgpnn_fast.reading.formats.text import ENCODING_ADVICE, codec_of, open_byte
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 LONGEST_ROW = 1_000_000  # characters
+SMALL_FILE = 100_000  # bytes, which Python splits in less time than DuckDB takes to start
 
 
 class DelimitedTable:
@@ -53,7 +54,8 @@ class DelimitedTable:
         self.form = words.get(delimiter, repr(delimiter)) + "-separated"
 
     def load(self, positions: Sequence[int], first_row: int, width: int | None) -> Cells:
-        cells = self._read_regular(positions, first_row, width) if width else None
+        large = self._path.stat().st_size > SMALL_FILE
+        cells = self._read_regular(positions, first_row, width) if width and large else None
         return cells or gather(self.name, self._split(positions, first_row, width), len(positions))
 
     def _read_regular(self, positions: Sequence[int], first_row: int, width: int) -> Cells | None:
