@@ -19,8 +19,8 @@ def reliability_chart(metrics: Metrics) -> Figure:
     axes.plot([0, 1], [0, 1], **_REFERENCE)
     bins = metrics["reliability"]
     areas = [10 + 300 * row["facts"] / metrics["facts"] for row in bins]
-    points = ([row[key] for row in bins] for key in ("confidence", "accuracy"))
-    axes.scatter(*points, s=areas, color=INK, alpha=0.8, clip_on=False)
+    given, right = ([row[key] for row in bins] for key in ("confidence", "accuracy"))
+    axes.scatter(given, right, s=areas, color=INK, alpha=0.8, clip_on=False)
     return figure
 
 
@@ -86,4 +86,4 @@ def _beside_baseline(axes: Axes, places: Sequence[Any], rows: Sequence[Metrics])
     axes.plot(places, model, color=INK, marker="o", markersize=3.5, label="Model")
     axes.plot(places, baseline, marker="o", markersize=2.5, label="Recency baseline", **_REFERENCE)
     axes.set(ylim=(0, 1.1 * max(model + baseline)), ylabel="MRR")
-    axes.legend(fontsize=FONT_SIZE, frameon=False, loc="lower left")
+    axes.legend(fontsize=FONT_SIZE, frameon=False)

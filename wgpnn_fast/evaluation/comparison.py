@@ -44,7 +44,7 @@ class Scored:
     seed: int | None
     recipe: dict[str, Any]  # what the runs of a group share
     metrics: dict[str, float]
-    step_sums: Floats  # [steps] of the reciprocal ranks
+    step_sums: np.ndarray  # [steps] of the reciprocal ranks
 
 
 @default_modes()
@@ -69,9 +69,10 @@ def compare(
     protocol, paths = Protocol(split, steps, filter, since, until), _distinct(runs)
     if out is not None:
         check_output(out, SUFFIXES, overwrite)
-    classes = _classes_of(paths, models)
+    classes = _classes_of(paths, models if isinstance(models, Iterable) else [models])
     events = _shared_events(paths, protocol)
-    scored, warnings = [], []
+    scored: list[Scored] = []
+    warnings = []
     for path in tqdm(paths, "evaluating", unit="run", leave=False, disable=None):
         run = open_run(path, model_class=classes[path], backend=backend, device=device)
         queries, targets = protocol.ask(run.history)
@@ -135,7 +136,7 @@ def _distinct(runs: Iterable[AnyPath]) -> list[Path]:
 
 def _classes_of(paths: Sequence[Path], models: Iterable[type[Model]]) -> dict[Path, type[Model]]:
     given: dict[str, type[Model]] = {}
-    for model in [models] if isinstance(models, type) else models:
+    for model in models:
         if given.setdefault(model_name(model), model) is not model:
             raise InputError(
                 f"Two of the models are called {model.__name__}, and a run knows only that name."

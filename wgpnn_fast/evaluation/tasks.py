@@ -43,7 +43,7 @@ def evaluate_run(
         "learned_until": run.events.axis.label(run.learned_until),
         "already_learned": bool(protocol.facts(run.events)[0, 3] < run.learned_until),
         "updates": list(run.updates),
-        "warnings": metrics["warnings"] + doubts(run, protocol),
+        "warnings": evaluation.metrics["warnings"] + doubts(run, protocol),
     }
     if ranks is not None:
         write_table(evaluation.ranks(), ranks, overwrite)
