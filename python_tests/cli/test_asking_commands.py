@@ -75,3 +75,14 @@ def test_only_overwrite_replaces_a_file_of_the_users(wgpnn, shared_run, tmp_path
     assert (wgpnn(*command).status, path.read_text()) == (2, "mine")
     assert wgpnn(*command, "--overwrite").status == wgpnn(*command).status == 0
     assert "Baker" in path.read_text(encoding="utf-8")
+
+
+def test_other_columns_keep_their_numbers_and_hold_no_formula(wgpnn, shared_run, tmp_path):
+    queries = tmp_path / "queries.csv"
+    queries.write_text("subject,=1+1,balance,version,units\nMill,=A1,-5.50,1.10,3\nMill,x,2,2,\n")
+    printed = wgpnn("forecast", shared_run, "--queries", queries, "--relation", "sells to", "--top", 1).out
+    assert [row[-4:] for row in csv.reader(io.StringIO(printed))] == [
+        ["'=1+1", "balance", "version", "units"],
+        ["'=A1", "-5.5", "1.10", "3"],
+        ["x", "2.0", "2", ""],
+    ]

@@ -118,7 +118,7 @@ def test_each_row_can_have_its_own_candidates(forecaster):
 
 
 def test_a_batch_keeps_other_columns_and_skips_unknown_names(forecaster, tmp_path):
-    others = {"Order": [2**60, 1, 2], "Rank": ["=a", "b", None], "project": [0.5, 1.5, 2.5]}
+    others = {"Order": pd.array([2**60 + 1, None, 2]), "Rank": ["=a", "b", None], "project": [0.5, 1.5, 2.5]}
     queries = pd.DataFrame(
         {"subject": ["Mill", "Nobody", "Mill"], "relation": "sells to", "time": NEXT_DAY} | others
     )
@@ -129,7 +129,7 @@ def test_a_batch_keeps_other_columns_and_skips_unknown_names(forecaster, tmp_pat
     assert frame.attrs["skipped"] == [{"query": 2, "cause": 'The run has no entity "Nobody".'}]
     for table in (frame, pd.read_parquet(tmp_path / "answers.parquet")):
         assert (table["query"].tolist(), table["rank"].tolist()) == ([1, 1, 3, 3], [1, 2, 1, 2])
-        assert table["Order"].tolist() == [2**60, 2**60, 2, 2]
+        assert table["Order"].tolist() == [2**60 + 1, 2**60 + 1, 2, 2]
         assert table["query_Rank"].fillna("").tolist() == ["=a", "=a", "", ""]
     with pytest.raises(InputError, match="not a date"):
         forecaster.forecast_many([MILL | {"time": "soon"}], skip_unknown=True)

@@ -1,5 +1,6 @@
 """What a reader needs beside the numbers: how active the question's pair was, and the reasons for doubt."""
 
+import shlex
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -83,10 +84,9 @@ class Background:
                 "The pair has no event before the cut-off. The probabilities assume that one happens, "
                 "and say nothing of whether it will."
             ]
-        for name, activity in (*ends, (None, pair)):
+        for who, activity in (*((f'"{name}"', own) for name, own in ends), ("The pair", pair)):
             if self._is_silent(activity, question.cutoff):
                 silence = steps_text(question.cutoff - activity.last - 1, self.time_unit)
-                who = "The pair" if name is None else f'"{name}"'
                 return [
                     f"{who} has been silent for {silence}, since {self.label(activity.last)}. "
                     "The probabilities assume that an event happens all the same."
@@ -156,9 +156,8 @@ class Background:
 
 
 def unfinished(run: Run) -> list[str]:
-    return (
-        [] if run.finished else ["The run's training is unfinished. Complete it with wgpnn train --resume."]
-    )
+    command = shlex.join(["wgpnn", "train", "--out", str(run.path), "--resume"])
+    return [] if run.finished else [f"The run's training is unfinished. Complete it with: {command}"]
 
 
 def _activities(history: History, questions: Sequence[Question]) -> tuple[list[Activity], ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from wgpnn_fast.arrays import Floats, Ints, rows_of
 from wgpnn_fast.events.events import Events
@@ -115,7 +116,7 @@ class Forecasts:
         for column, cells in questions.others.items() if questions else ():
             while str(column).casefold() in table or column in others:  # Parquet's names ignore case
                 column = f"query_{column}"
-            others[column] = pd.Series(cells, dtype=object).infer_objects().array.take(rows[owner])
+            others[column] = _user_column(cells).array.take(rows[owner])
         return pd.concat((table, pd.DataFrame(others)), axis=1) if others else table
 
     def warnings(self) -> list[str]:
@@ -199,6 +200,12 @@ def headline(context: dict[str, Any]) -> str:
 
 def event_text(subject: str, relation: str, object: str, time: Any) -> str:
     return f"{time} ({subject}, {relation}, {object})"
+
+
+def _user_column(cells: list[Any]) -> pd.Series:
+    """Whole numbers with gaps stay objects, since floats would round a long id."""
+    column = pd.Series(cells, dtype=object)
+    return column if column.hasnans and infer_dtype(column) == "integer" else column.infer_objects()
 
 
 def _typed(columns: dict[str, Any]) -> pd.DataFrame:

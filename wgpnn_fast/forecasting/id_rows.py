@@ -65,10 +65,8 @@ class IdRows:
 
 def id_rows(names: Names, cells: Iterable[Any]) -> IdRows:
     cells = [list(cell) if isinstance(cell, Iterator) else cell for cell in cells]
-    # With its type, since 1 and True are equal keys and different names.
-    keys = [(type(cell), cell) if isinstance(cell, str | int | float) else _key(cell) for cell in cells]
     numbers: dict[Hashable, int] = {}
-    codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    codes = np.array([numbers.setdefault(_key(cell), len(numbers)) for cell in cells], np.int64)
     found = [_ids_of(names, cells[row]) for row in np.unique(codes, return_index=True)[1].tolist()]
     lengths = np.array([len(ids) for ids in found], np.int64)
     joined = np.array([number for ids in found for number in ids], np.int64)
@@ -77,17 +75,18 @@ def id_rows(names: Names, cells: Iterable[Any]) -> IdRows:
 
 
 def is_null(cell: Any) -> bool:
-    return (
-        not cell.strip() if isinstance(cell, str) else not pd.api.types.is_list_like(cell) and pd.isna(cell)
-    )
+    if isinstance(cell, str):
+        return not cell.strip()
+    return not pd.api.types.is_list_like(cell) and pd.isna(cell)
 
 
-def _key(cell: Any) -> Hashable:
-    return (
-        None
-        if is_null(cell)
-        else tuple((type(part), part if isinstance(part, Hashable) else str(part)) for part in _parts(cell))
-    )
+def _key(cell: Any) -> Any:
+    """With each part's type, since 1 and True are equal keys and different names."""
+    if isinstance(cell, str):
+        return cell
+    if is_null(cell):
+        return None
+    return tuple((type(part), part if isinstance(part, Hashable) else str(part)) for part in _parts(cell))
 
 
 def _parts(cell: Any) -> list[Any]:

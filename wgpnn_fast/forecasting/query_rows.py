@@ -1,7 +1,8 @@
 """The rows of a batch of queries, from a file, a frame or a list."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 from os import PathLike
@@ -18,6 +19,7 @@ _FIELD_OF = {name: name for name in FIELDS} | dict.fromkeys(("time", "date", "ti
 _OPTIONS = ("as_of", "cutoff", "top", "coverage", "min_probability")
 # A column with a field's first letter, and this similar to it, is taken for a slip of the hand.
 _MISSPELT = 0.75
+_NUMBER = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?)?")  # or an empty cell
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def query_rows(rows: Any, reading: ReadOptions, encoding: str | None = None) -> 
         from wgpnn_fast.reading.formats.sources import read_text_table
 
         table = read_text_table(rows, keep_case=True, encoding=encoding)
-        return _sorted_out(table.to_dict("records"), reading, table.index, f"{rows}, row")
+        read = _sorted_out(table.to_dict("records"), reading, table.index, f"{rows}, row")
+        return replace(read, others={column: _as_numbers(cells) for column, cells in read.others.items()})
     if isinstance(rows, pd.DataFrame):
         if not rows.columns.is_unique:
             raise InputError("Two columns of the queries have the same name. Keep one of them.")
@@ -79,6 +82,18 @@ def query_rows(rows: Any, reading: ReadOptions, encoding: str | None = None) -> 
         rows = rows.to_dicts()
     records = [_record(row, number) for number, row in enumerate(rows, 1)]
     return _sorted_out(records, reading, range(1, len(records) + 1), "Query")
+
+
+def _as_numbers(cells: list[str]) -> list[Any]:
+    """A file's column of plain numbers, if they print as they were typed; else its text.
+
+    As text, a negative number would be marked so that no spreadsheet runs it, so one settles the matter.
+    """
+    if not any(cells) or not all(map(_NUMBER.fullmatch, cells)):
+        return cells
+    numbers = [(float if "." in cell else int)(cell) if cell else None for cell in cells]
+    same = all(str(number) == cell for number, cell in zip(numbers, cells, strict=True) if cell)
+    return numbers if same or any(cell.startswith("-") for cell in cells) else cells
 
 
 def _record(row: Any, number: int) -> Mapping[Any, Any]:

@@ -267,7 +267,7 @@ class _RowReader:
 
 def _with_own_candidates(rows: QueryRows, defaults: Mapping[str, Any]) -> tuple[QueryRows, Mapping[str, Any]]:
     """A list of lists of candidates is a column."""
-    given = defaults.get("candidates")
+    given: Any = defaults.get("candidates")
     if not is_list_like(given):
         return rows, defaults
     given = list(given)

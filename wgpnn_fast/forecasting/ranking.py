@@ -70,7 +70,9 @@ class Ranker:
 
     def __iter__(self) -> Iterator[tuple[int, Ranked]]:
         """Each question's number and answers, in any order."""
-        plain, mixed, paired = [], [], []
+        plain: list[int] = []
+        mixed: list[int] = []
+        paired: list[int] = []
         for number, question in sorted(enumerate(self.questions), key=lambda item: item[1].cutoff):
             (paired if question.partner != ANY else plain if question.is_plain else mixed).append(number)
         yield from self._plain(plain)

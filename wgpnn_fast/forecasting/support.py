@@ -14,7 +14,7 @@ import numpy as np
 from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, row_tiles, rows_of
 from wgpnn_fast.forecasting.past import Spans, find_spans, series_of
 from wgpnn_fast.history.index import History
-from wgpnn_fast.history.timeline import Timeline
+from wgpnn_fast.history.timeline import SmallInts, Timeline
 from wgpnn_fast.models.evidence.words import words_of
 
 SUPPORTING_EVENTS = 3
@@ -176,7 +176,7 @@ class _Search:
             self._cite_path(rows[claim], [partners, claims.answers[claim]])
             self._settle(rows[claim], reason)
 
-    def _cite_latest(self, rows: Ints, relations: Ints, steps: Ints, reason: str) -> None:
+    def _cite_latest(self, rows: Ints, relations: Ints, steps: SmallInts, reason: str) -> None:
         events = np.column_stack(
             (rows, self.claims.entities[rows], relations, self.claims.answers[rows], steps)
         )

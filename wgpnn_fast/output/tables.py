@@ -1,6 +1,7 @@
 """Writes result tables, so that a name stays text wherever the file is opened."""
 
 import csv
+import re
 from pathlib import Path
 from typing import TextIO
 
@@ -32,6 +33,7 @@ def write_table(table: pd.DataFrame, path: AnyPath, overwrite: bool = False) -> 
 def write_csv(table: pd.DataFrame, stream: TextIO, delimiter: str = ",") -> None:
     """Write delimited text in which no cell is a formula."""
     defused = table.replace(_FORMULA_START, "'", regex=True)
+    defused = defused.rename(columns=lambda name: re.sub(_FORMULA_START, "'", str(name)))
     defused.to_csv(stream, sep=delimiter, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
 
