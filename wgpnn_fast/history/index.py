@@ -9,7 +9,15 @@ from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.neighbours import NeighbourIndex, Neighbours
 from wgpnn_fast.history.queries import Queries
-from wgpnn_fast.history.timeline import HalfLives, SmallInts, Timeline, build_timeline, count_all, find_all
+from wgpnn_fast.history.timeline import (
+    DECAYS,
+    HalfLives,
+    SmallInts,
+    Timeline,
+    build_timeline,
+    count_all,
+    find_all,
+)
 from wgpnn_fast.history.windows import Windows, extract_windows
 
 
@@ -58,6 +66,27 @@ class History:
         )[0]
 
     @cached_property
+    def subject_relations(self) -> SmallInts:
+        """The relation of each event in `subjects`."""
+        subjects, relations, _, steps = self.directed()
+        keys = np.zeros_like(subjects)
+        return build_timeline(subjects, keys, steps, relations, self.entity_count, None)[0].values
+
+    @cached_property
+    def active_steps(self) -> Timeline:
+        """(subject, 0) → how many facts it has, once for each step with any. Without counts."""
+        every = self.subjects
+        is_first = np.diff(every.steps, prepend=0) != 0
+        is_first[every.starts[:-1]] = True
+        firsts = np.flatnonzero(is_first)
+        return every._replace(
+            starts=firsts.searchsorted(every.starts).astype(np.int32),
+            steps=every.steps[firsts],
+            values=np.diff(firsts, append=len(is_first)).astype(np.int32),
+            counts=np.empty((0, DECAYS), np.float32),
+        )
+
+    @cached_property
     def relations(self) -> Timeline:
         """(relation, 0) → objects, without counts."""
         _, relations, objects, steps = self.directed()
@@ -71,7 +100,7 @@ class History:
 
     @property
     def triples(self) -> Timeline:
-        """(series in `links`, relation) → objects."""
+        """(series in `links`, relation) → how many equal events were merged."""
         return self._links_and_triples[1]
 
     @cached_property
@@ -80,7 +109,8 @@ class History:
         links, series = build_timeline(
             subjects, objects, steps, relations, self.entity_count, self.half_lives
         )
-        return links, build_timeline(series, relations, steps, objects, len(links.keys), self.half_lives)[0]
+        amounts = np.minimum(self.events.counts, np.iinfo(np.int32).max).astype(np.int32).repeat(2)
+        return links, build_timeline(series, relations, steps, amounts, len(links.keys), self.half_lives)[0]
 
     def windows(self, queries: Queries, length: int, most_objects: int = 2**31) -> Windows:
         """Each query's last `length` slices."""

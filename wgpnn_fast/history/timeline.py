@@ -196,6 +196,15 @@ def find_all(timeline: Timeline, heads: Ints, keys: Ints) -> Ints:
 
 
 @njit(nogil=True, cache=True)
+def spans_of(timeline: Timeline, series: Ints, cutoffs: Ints) -> SmallInts:
+    """[n, 2] `events_before` for arrays."""
+    spans = np.empty((len(series), 2), np.int32)
+    for i in range(len(series)):
+        spans[i, 0], spans[i, 1] = events_before(timeline, series[i], cutoffs[i])
+    return spans
+
+
+@njit(nogil=True, cache=True)
 def count_all(timeline: Timeline, series: Ints, cutoffs: Ints) -> tuple[Floats, Floats, Floats]:
     """The fields of `Counts`, for each series as of its cut-off."""
     counts, ages = np.zeros((len(series), COUNTS), np.float32), np.empty(len(series), np.float32)

@@ -7,9 +7,10 @@ the model, add a switch whose default is the old behaviour, set it in `describe`
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from wgpnn_fast.events.calendar import CYCLES
 from wgpnn_fast.models.base import Description
 
-VERSION = 1
+VERSION = 2
 
 
 class Limits(NamedTuple):
@@ -48,7 +49,11 @@ class EvidenceDescription(Description):
     limits: Limits = Limits()
     scales: Scales = Scales()
     inputs: tuple[str, ...] = ("counts", "walks", "flags")  # of `features.INPUTS`, in their columns' order
-    age_edges: tuple[int, ...] = (1, 3, 8, 24, 80)  # between the age buckets of link events
+    age_edges: tuple[int, ...] = (1, 3, 8, 24, 80)  # between the age buckets of listed events
+    role_kinds: tuple[int, ...] = ()  # see `kinds.py`
+    doings: int = 0  # an entity's vector tells of so many of its latest events
+    views: bool = False
+    shared_ages: bool = False  # whether a relation's vectors for all ages have a common part
 
     # Letters only: the digits of numbered names say nothing about them.
     word_pattern: str = r"[^\W\d_]{2,}"
@@ -64,6 +69,10 @@ class EvidenceDescription(Description):
     # The conditions sum over many inputs; at full scale they would learn too fast, and overfit.
     query_scale: float = 0.5
     occurrence_weight: float = 1.0  # of the log-loss of whether each candidate is an answer, beside the UCE
+
+    @property
+    def cycles(self) -> tuple[str, ...]:
+        return tuple(name for name in CYCLES if name in self.inputs)
 
     @property
     def age_buckets(self) -> int:

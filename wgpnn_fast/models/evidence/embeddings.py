@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, rows_of
-from wgpnn_fast.history.index import History
 from wgpnn_fast.history.timeline import COUNTS
 from wgpnn_fast.models.evidence.description import EvidenceDescription
-from wgpnn_fast.models.evidence.words import Words
+from wgpnn_fast.models.evidence.index import EvidenceIndex
+from wgpnn_fast.models.evidence.kinds import PENALTY
 from wgpnn_fast.ops.ragged import weighted_bag
 
 
@@ -21,21 +21,29 @@ class EntityInputs(NamedTuple):
     vectors: Ints
     weights: Floats
     activity: Floats  # [n, COUNTS + 1]
+    penalties: Floats  # [n, kinds] on the logit, where an answer is of that kind
+    doing_offsets: Ints
+    doings: Ints
+    doing_weights: Floats
 
 
 class Embeddings(nn.Module):
     """e_o = n / (n + trust) · own vector + vectors of the words in o's name; and an MLP of o's activity."""
 
-    def __init__(self, entity_count: int, description: EvidenceDescription, dim: int, backend: str) -> None:
+    def __init__(
+        self, entity_count: int, relation_ids: int, description: EvidenceDescription, dim: int, backend: str
+    ) -> None:
         super().__init__()
         self.entity_count, self.description, self.backend = entity_count, description, backend
         word_count, size = len(description.vocabulary or ()), description.activity_size
         self.vectors = nn.Parameter(torch.zeros(entity_count + word_count, dim))
         nn.init.normal_(self.vectors[entity_count:], std=0.1)
         self.activity = nn.Sequential(nn.Linear(COUNTS + 1, size), nn.ReLU(), nn.Linear(size, size))
+        if description.doings:
+            self.doings = EventVectors(relation_ids, description.age_buckets, dim)
 
-    def gather(self, history: History, words: Words, entities: Ints, cutoff: int) -> EntityInputs:
-        counts = history.entity_counts(entities, cutoff)
+    def gather(self, index: EvidenceIndex, entities: Ints, cutoff: int) -> EntityInputs:
+        words, counts = index.words, index.history.entity_counts(entities, cutoff)
         lengths = words.offsets[entities + 1] - words.offsets[entities]
         offsets = offsets_of(lengths + 1)
         own, trained, events = offsets[:-1], entities < self.entity_count, counts.total
@@ -49,9 +57,38 @@ class Embeddings(nn.Module):
         activity = np.column_stack(
             (counts.decayed, counts.total, self.description.scales.recency / np.sqrt(counts.age))
         )
-        return EntityInputs(offsets, vectors, weights, np.log1p(activity))
+        penalties = np.zeros((len(entities), index.kinds.count), np.float32)
+        if index.kinds.count:
+            penalties[index.kinds.excluded(entities, cutoff)] = -PENALTY
+        doings = index.doings(entities if self.description.doings else entities[:0], cutoff)
+        return EntityInputs(offsets, vectors, weights, np.log1p(activity), penalties, *doings)
 
-    def forward(self, offsets: Tensor, vectors: Tensor, weights: Tensor, activity: Tensor) -> Tensor:
-        """[n, dim + activity_size] from the fields of `EntityInputs`."""
+    def forward(
+        self,
+        offsets: Tensor,
+        vectors: Tensor,
+        weights: Tensor,
+        activity: Tensor,
+        penalties: Tensor,
+        *doings: Tensor,
+    ) -> Tensor:
+        """[n, dim + activity_size + kinds] from the fields of `EntityInputs`."""
         named = weighted_bag(self.vectors, offsets, vectors, weights, self.backend)
-        return torch.cat((named, self.activity(activity)), dim=1)
+        if self.description.doings:
+            named = named + weighted_bag(self.doings(), *doings, backend=self.backend)
+        return torch.cat((named, self.activity(activity), penalties), dim=1)
+
+
+class EventVectors(nn.Module):
+    """A vector for each relation and age. Both factors are shared, so that a rare relation learns too."""
+
+    def __init__(self, relation_ids: int, ages: int, size: int) -> None:
+        super().__init__()
+        self.relations = nn.Parameter(0.05 * torch.randn(relation_ids, 1, size))
+        self.gains = nn.Parameter(torch.ones(ages * size))
+        self.ages = nn.Parameter(torch.zeros(ages, size))
+        nn.init.zeros_(self.relations[-1])  # of relations that appear after training
+
+    def forward(self) -> Tensor:
+        """[relation_ids · ages, size]"""
+        return torch.addcmul(self.ages, self.relations, self.gains.view_as(self.ages)).flatten(0, 1)

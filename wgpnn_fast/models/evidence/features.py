@@ -12,8 +12,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
+from numpy.typing import NDArray
 
 from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.events.calendar import CYCLES
+from wgpnn_fast.history.rhythm import GAPS, PHASED_STEPS, Phases, latest_gaps, streak
 from wgpnn_fast.history.timeline import (
     COUNTS,
     DECAYS,
@@ -21,11 +25,12 @@ from wgpnn_fast.history.timeline import (
     Timeline,
     events_before,
     find_series,
+    lower_bound,
     njit_unowned,
     write_counts,
 )
 from wgpnn_fast.models.evidence.description import Scales
-from wgpnn_fast.models.evidence.walks import WALK_NAMES
+from wgpnn_fast.models.evidence.walks import WALK_NAMES, WALKS
 from wgpnn_fast.models.evidence.words import Words
 
 
@@ -48,13 +53,15 @@ class OfCandidate(IntEnum):
 
 
 class Past(NamedTuple):
-    """The timelines of `History` that features are counted from, and the words of the names."""
+    """The timelines of `History` that features are counted from, the words of the names, and the calendar."""
 
     subjects: Timeline
     pairs: Timeline
     links: Timeline
     triples: Timeline
+    active_steps: Timeline
     words: Words
+    phases: Phases
 
 
 class Asked(NamedTuple):
@@ -64,11 +71,15 @@ class Asked(NamedTuple):
     relations: Ints  # [B]
     inverses: Ints  # [B]
     cutoffs: Ints  # [B]
+    times: Ints  # [B] the step asked about
+    phases: NDArray[np.int8]  # [CYCLES, B] of that step
     offsets: Ints  # [B + 1]
     objects: Ints  # [C]
     walks: Floats  # [C, walks] the probability that each walk ends at the candidate
     query_spans: SmallInts  # [B, OfQuery, 2]
     spans: SmallInts  # [C, OfCandidate, 2]
+    active_spans: SmallInts  # [C, 1, 2] in `active_steps`
+    twins: SmallInts  # [C] the first candidate with the same entity, cut-off and time
 
 
 class Input(NamedTuple):
@@ -100,13 +111,15 @@ def fill_inputs(inputs: Sequence[str], past: Past, asked: Asked, scales: Scales)
 
 
 @njit_unowned
-def find_spans(past: Past, asked: Asked) -> None:
-    """Fills `asked.query_spans` and `asked.spans`."""
-    subjects, pairs, links, triples, _ = past
-    of_query, spans = asked.query_spans, asked.spans
+def find_spans(past: Past, asked: Asked, latest: SmallInts) -> None:
+    """Fills the spans and the twins. `latest` [E] is scratch space that holds −1."""
+    subjects, pairs, links, triples = past.subjects, past.pairs, past.links, past.triples
+    of_query, spans, first_alike = asked.query_spans, asked.spans, 0
     for row in range(len(asked.subjects)):
         subject, relation, inverse = asked.subjects[row], asked.relations[row], asked.inverses[row]
         cutoff = asked.cutoffs[row]
+        if row and (cutoff != asked.cutoffs[row - 1] or asked.times[row] != asked.times[row - 1]):
+            first_alike = asked.offsets[row]
         _find(pairs, subject, relation, cutoff, of_query, row, OfQuery.PAIR.value)
         _find(subjects, subject, 0, cutoff, of_query, row, OfQuery.SUBJECT.value)
         _find(pairs, subject, inverse, cutoff, of_query, row, OfQuery.INVERSE_PAIR.value)
@@ -116,7 +129,13 @@ def find_spans(past: Past, asked: Asked) -> None:
             _find(triples, link, relation, cutoff, spans, c, OfCandidate.TRIPLE.value)
             _find(triples, link, inverse, cutoff, spans, c, OfCandidate.INVERSE.value)
             _find(pairs, entity, inverse, cutoff, spans, c, OfCandidate.POPULARITY.value)
-            _find(subjects, entity, 0, cutoff, spans, c, OfCandidate.ACTIVITY.value)
+            if latest[entity] < first_alike:
+                latest[entity] = c
+                _find(subjects, entity, 0, cutoff, spans, c, OfCandidate.ACTIVITY.value)
+                _find(past.active_steps, entity, 0, cutoff, asked.active_spans, c, 0)
+            twin = asked.twins[c] = latest[entity]
+            for end in range(2):
+                spans[c, OfCandidate.ACTIVITY.value, end] = spans[twin, OfCandidate.ACTIVITY.value, end]
 
 
 @njit_unowned
@@ -137,7 +156,7 @@ _LINK_SHARE = _TRIPLE_SHARE + COUNTS
 @njit_unowned
 def _counts(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats) -> None:
     """Each series, then the triple's counts as shares of the pair's, and the link's of the subject's."""
-    subjects, pairs, links, triples, _ = past
+    subjects, pairs, links, triples = past.subjects, past.pairs, past.links, past.triples
     for row in range(len(asked.subjects)):
         cutoff, spans = asked.cutoffs[row], asked.query_spans
         pair = _write_series(pairs, spans, row, OfQuery.PAIR.value, cutoff, scales, query)
@@ -204,6 +223,161 @@ def _last_step(timeline: Timeline, spans: SmallInts, row: int, series: int) -> f
     return timeline.steps[stop - 1] if start < stop else -math.inf
 
 
+RHYTHM_NAMES = ("mean gap", "last gap", "regularity", "gaps waited", "due", "on the beat", "streak")
+_RHYTHM = len(RHYTHM_NAMES)
+
+
+@njit_unowned
+def _rhythm(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats) -> None:
+    """Of the triple, and of the steps in which the candidate was active."""
+    for row in range(len(asked.subjects)):
+        time = asked.times[row]
+        for c in range(asked.offsets[row], asked.offsets[row + 1]):
+            span = asked.spans[c, OfCandidate.TRIPLE.value]
+            _write_rhythm(past.triples.steps, span[0], span[1], time, scales, out, c, 0)
+            if asked.twins[c] == c:
+                span = asked.active_spans[c, 0]
+                _write_rhythm(past.active_steps.steps, span[0], span[1], time, scales, out, c, _RHYTHM)
+            for k in range(_RHYTHM, 2 * _RHYTHM):
+                out[c, k] = out[asked.twins[c], k]
+
+
+@njit_unowned
+def _write_rhythm(
+    steps: SmallInts, start: int, stop: int, time: int, scales: Scales, out: Floats, row: int, at: int
+) -> None:
+    count, mean, spread = latest_gaps(steps, start, stop)
+    if not count:
+        return
+    waited, due = time - steps[stop - 1], 0.0
+    for event in range(stop - count, stop):
+        gap = steps[event] - steps[event - 1]
+        due += _near(waited - gap, 0.4 + 0.1 * gap) / count
+    regularity = (count - 1) / (count + 1) / (0.1 + spread / mean)
+    off_beat = waited - max(1, round(waited / mean)) * mean
+    values = (
+        mean / scales.duration,
+        (steps[stop - 1] - steps[stop - 2]) / scales.duration,
+        regularity,
+        waited / mean,
+        scales.recency * due,
+        regularity * _near(off_beat, 0.4 + spread),
+        streak(steps, start, stop) - 1.0,
+    )
+    for k in range(len(values)):
+        out[row, at + k] = values[k]
+
+
+@njit(inline="always")
+def _near(distance: float, width: float) -> float:
+    return 1 / (1 + (distance / width) ** 2) ** 2
+
+
+HABIT_NAMES = ("lift", "recency")
+
+
+@njit_unowned
+def _calendar(past: Past, asked: Asked, query: Floats, out: Floats, cycle: int) -> None:
+    """The phase asked about, and how the triple and the candidate favour it."""
+    table, first_step, phase_count = past.phases.table[cycle], past.phases.first_step, query.shape[1]
+    for row in range(len(asked.subjects)):
+        phase = asked.phases[cycle, row]
+        query[row, phase] = 1
+        for c in range(asked.offsets[row], asked.offsets[row + 1]):
+            span = asked.spans[c, OfCandidate.TRIPLE.value]
+            steps = past.triples.steps[span[0] : span[1]]
+            out[c, 0], out[c, 1] = _habit(steps, table, first_step, phase, phase_count)
+            if asked.twins[c] == c:
+                span = asked.active_spans[c, 0]
+                steps = past.active_steps.steps[span[0] : span[1]]
+                out[c, 2], out[c, 3] = _habit(steps, table, first_step, phase, phase_count)
+            out[c, 2], out[c, 3] = out[asked.twins[c], 2], out[asked.twins[c], 3]
+
+
+@njit(inline="always")
+def _habit(
+    steps: SmallInts, table: NDArray[np.int8], first_step: int, phase: int, phase_count: int
+) -> tuple[float, float]:
+    """The phase's share of the latest steps over an even share, and how far back the last such one is."""
+    count, same, recency = min(len(steps), PHASED_STEPS), 0, 0.0
+    for back in range(count, 0, -1):
+        if table[steps[len(steps) - back] - first_step] == phase:
+            same, recency = same + 1, 4 / back
+    return phase_count * same / (count + 1), recency
+
+
+def _calendar_input(cycle: int, name: str) -> Input:
+    return Input(
+        lambda past, asked, scales, query, out: _calendar(past, asked, query, out, cycle),
+        [f"{name} {phase}" for phase in range(CYCLES[name].phases)],
+        _each((f"triple {name}", f"activity {name}"), HABIT_NAMES),
+    )
+
+
+@njit_unowned
+def _amounts(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats) -> None:
+    """The repeats within a step, of the triple and of its inverse: in the last step, and of late."""
+    amounts = past.triples.values
+    for c in range(len(asked.objects)):
+        for k, series in enumerate((OfCandidate.TRIPLE.value, OfCandidate.INVERSE.value)):
+            start, stop = asked.spans[c, series, 0], asked.spans[c, series, 1]
+            for event in range(max(start, stop - GAPS), stop):
+                out[c, 2 * k] = amounts[event] - 1
+                out[c, 2 * k + 1] += amounts[event] - 1
+
+
+@njit_unowned
+def _order(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats) -> None:
+    """Recency by the subject's own clock: the events of the pair since the triple's last, and so on."""
+    for row in range(len(asked.subjects)):
+        pair = asked.query_spans[row, OfQuery.PAIR.value]
+        subject = asked.query_spans[row, OfQuery.SUBJECT.value]
+        for c in range(asked.offsets[row], asked.offsets[row + 1]):
+            last = _last_step(past.triples, asked.spans, c, OfCandidate.TRIPLE.value)
+            if last > -math.inf:
+                since = pair[1] - lower_bound(past.pairs.steps, pair[0], pair[1], int(last) + 1)
+                out[c, 0] = scales.recency / math.sqrt(1 + since)
+            last = _last_step(past.links, asked.spans, c, OfCandidate.LINK.value)
+            if last > -math.inf:
+                since = subject[1] - lower_bound(past.subjects.steps, subject[0], subject[1], int(last) + 1)
+                out[c, 1] = scales.recency / math.sqrt(1 + since)
+
+
+PEER_NAMES = ("last steps", "recent", "ever", "walks")
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _peers(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats) -> None:
+    """The evidence of the query's other candidates that share a word: all Iranians, for one Iranian."""
+    offsets, ids, links = past.words.offsets, past.words.ids, past.links
+    of_words = np.zeros((past.words.count, len(PEER_NAMES)), np.float32)
+    own = np.zeros((len(asked.objects), len(PEER_NAMES)), np.float32)
+    counts = np.zeros((2, COUNTS), np.float32)
+    for row in range(len(asked.subjects)):
+        cutoff, span = asked.cutoffs[row], asked.query_spans[row, OfQuery.SUBJECT.value]
+        counts[0] = 0
+        write_counts(past.subjects, span[0], span[1], cutoff, counts, 0, 0)
+        candidates = range(asked.offsets[row], asked.offsets[row + 1])
+        for c in candidates:
+            start, stop = asked.spans[c, OfCandidate.LINK.value, 0], asked.spans[c, OfCandidate.LINK.value, 1]
+            if start < stop:
+                write_counts(links, start, stop, cutoff, counts, 1, 0)
+                for k, decay in enumerate((0, 1, DECAYS)):
+                    own[c, k] = counts[1, decay] / (counts[0, decay] + 0.5)
+            own[c, 3] = asked.walks[c, WALKS - 2]
+            for i in range(offsets[asked.objects[c]], offsets[asked.objects[c] + 1]):
+                for k in range(len(PEER_NAMES)):
+                    of_words[ids[i], k] += own[c, k]
+        for c in candidates:
+            for i in range(offsets[asked.objects[c]], offsets[asked.objects[c] + 1]):
+                for k in range(len(PEER_NAMES)):
+                    out[c, k] = max(out[c, k], scales.share * (of_words[ids[i], k] - own[c, k]))
+        for c in candidates:
+            for i in range(offsets[asked.objects[c]], offsets[asked.objects[c] + 1]):
+                for k in range(len(PEER_NAMES)):
+                    of_words[ids[i], k] = 0
+
+
 def _each(series: Sequence[str], names: Sequence[str]) -> list[str]:
     return [f"{one.lower().replace('_', ' ')} {name}" for one in series for name in names]
 
@@ -217,4 +391,9 @@ INPUTS = {
     ),
     "walks": Input(_walks, (), WALK_NAMES),
     "flags": Input(_flags, (), FLAG_NAMES),
+    "rhythm": Input(_rhythm, (), _each(("triple", "activity"), RHYTHM_NAMES)),
+    "amounts": Input(_amounts, (), _each(("triple", "inverse"), ("last repeats", "repeats"))),
+    "order": Input(_order, (), ("triple order", "link order")),
+    "peers": Input(_peers, (), _each(("peers",), PEER_NAMES)),
+    **{name: _calendar_input(cycle, name) for cycle, name in enumerate(CYCLES)},
 }

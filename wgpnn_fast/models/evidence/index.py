@@ -6,19 +6,22 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, rows_of
+from wgpnn_fast.events.calendar import phases_of
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
-from wgpnn_fast.history.timeline import Timeline, build_timeline
+from wgpnn_fast.history.rhythm import Phases
+from wgpnn_fast.history.timeline import SmallInts, Timeline, build_timeline, find_all, spans_of
 from wgpnn_fast.models.evidence.candidates import choose_candidates
 from wgpnn_fast.models.evidence.description import EvidenceDescription
 from wgpnn_fast.models.evidence.features import Asked, OfCandidate, OfQuery, Past, fill_inputs, find_spans
+from wgpnn_fast.models.evidence.kinds import Kinds
 from wgpnn_fast.models.evidence.walks import Graph
 from wgpnn_fast.models.evidence.words import Words, words_of
 
 
 class Links(NamedTuple):
-    """Each candidate's latest events with the subject, as ragged rows of kinds: relation · buckets + age."""
+    """Latest events, as ragged rows of kinds: relation as in training · buckets + age."""
 
     offsets: Ints
     kinds: Ints
@@ -32,20 +35,23 @@ class Evidence(NamedTuple):
     objects: Ints  # [C]
     query_features: Floats  # [B, query columns]
     features: Floats  # [C, columns]
-    links: Links
+    links: Links  # of each candidate with the subject
 
 
 class EvidenceIndex:
     """A history, and its events once more under each word of their subject's name."""
 
-    def __init__(self, history: History, description: EvidenceDescription) -> None:
+    def __init__(self, history: History, description: EvidenceDescription, known_relations: int) -> None:
         if history.half_lives != description.half_lives:
             raise ValueError("The history has other half-lives than the model. Get it from `history_of`.")
         self.history, self.description = history, description
+        self.as_trained = _as_in_training(history.relation_count, known_relations)
         self.words = words_of(history.events.entities, description)
         by_word = _word_timelines(history, self.words)
         self.graph = Graph(history.subjects, history.pairs, history.relations, *by_word)
-        self.past = Past(history.subjects, history.pairs, history.links, history.triples, self.words)
+        timelines = history.subjects, history.pairs, history.links, history.triples, history.active_steps
+        self.past = Past(*timelines, self.words, Phases.of(history.events, description.cycles))
+        self.kinds = Kinds(history, description.role_kinds)
 
     def gather(self, queries: Queries) -> Evidence:
         self.history.check(queries)
@@ -56,33 +62,67 @@ class EvidenceIndex:
         )
         keys = subject, relation, inverse, cutoff
         offsets, objects, walks = choose_candidates(self.graph, self.words, description.limits, *keys)
-        query_spans = np.empty((len(queries), len(OfQuery), 2), np.int32)
-        spans = np.empty((len(objects), len(OfCandidate), 2), np.int32)
-        asked = Asked(*keys, offsets, objects, walks, query_spans, spans)
-        find_spans(self.past, asked)
+        if self.kinds.count:
+            rows = rows_of(offsets)
+            fits = ~(self.kinds.excluded(objects, cutoff[rows]) & self.kinds.wanted(relation)[rows]).any(
+                axis=1
+            )
+            offsets, objects, walks = offsets_of(fits)[offsets], objects[fits], walks[fits]
+        times = np.floor(queries.time).astype(np.int64)
+        phases = phases_of(self.history.events.axis, times, description.cycles)
+        shapes = (len(queries), len(OfQuery), 2), (len(objects), len(OfCandidate), 2), (len(objects), 1, 2)
+        unfilled = (np.empty(shape, np.int32) for shape in (*shapes, len(objects)))
+        asked = Asked(*keys, times, phases, offsets, objects, walks, *unfilled)
+        find_spans(self.past, asked, np.full(self.history.entity_count, -1, np.int32))
         features = fill_inputs(description.inputs, self.past, asked, description.scales)
-        links = _list_links(
-            self.past.links, asked, description.limits.link_events, np.array(description.age_edges)
+        links, spans = self.past.links, np.ascontiguousarray(asked.spans[:, OfCandidate.LINK.value])
+        cutoffs = cutoff.repeat(np.diff(offsets))
+        listed = self._list(links.steps, links.values, spans, cutoffs, description.limits.link_events)
+        return Evidence(offsets, objects, *features, listed)
+
+    def doings(self, entities: Ints, cutoff: int) -> Links:
+        """Each entity's latest events, with anyone."""
+        subjects, cutoffs = self.past.subjects, np.full(len(entities), cutoff)
+        spans = spans_of(subjects, find_all(subjects, entities, np.zeros_like(entities)), cutoffs)
+        return self._list(
+            subjects.steps, self.history.subject_relations, spans, cutoffs, self.description.doings
         )
-        return Evidence(offsets, objects, *features, Links(*links))
+
+    def _list(
+        self, steps: SmallInts, relations: SmallInts, spans: SmallInts, cutoffs: Ints, most: int
+    ) -> Links:
+        edges = np.array(self.description.age_edges)
+        return Links(*_list_events(steps, relations, self.as_trained, spans, cutoffs, most, edges))
 
 
 @njit(nogil=True, cache=True)
-def _list_links(links: Timeline, asked: Asked, most: int, edges: Ints) -> tuple[Ints, Ints, Floats]:
-    spans, steps, relations = asked.spans[:, OfCandidate.LINK.value], links.steps, links.values
+def _list_events(
+    steps: SmallInts,
+    relations: SmallInts,
+    as_trained: Ints,
+    spans: SmallInts,
+    cutoffs: Ints,
+    most: int,
+    edges: Ints,
+) -> tuple[Ints, Ints, Floats]:
     offsets = np.zeros(len(spans) + 1, np.int64)
-    for c in range(len(spans)):
-        offsets[c + 1] = offsets[c] + min(most, spans[c, 1] - spans[c, 0])
+    for row in range(len(spans)):
+        offsets[row + 1] = offsets[row] + min(most, spans[row, 1] - spans[row, 0])
     kinds, weights = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
-    for row, cutoff in enumerate(asked.cutoffs):
-        for c in range(asked.offsets[row], asked.offsets[row + 1]):
-            for entry in range(offsets[c], offsets[c + 1]):
-                event = spans[c, 1] - (offsets[c + 1] - entry)
-                kinds[entry] = relations[event] * (len(edges) + 1)
-                for i in range(len(edges)):
-                    kinds[entry] += cutoff - steps[event] > edges[i]
-                weights[entry] = 1 / math.sqrt(offsets[c + 1] - offsets[c])
+    for row in range(len(spans)):
+        for entry in range(offsets[row], offsets[row + 1]):
+            event = spans[row, 1] - (offsets[row + 1] - entry)
+            kind = as_trained[relations[event]] * (len(edges) + 1)
+            for i in range(len(edges)):
+                kind += cutoffs[row] - steps[event] > edges[i]
+            kinds[entry], weights[entry] = kind, 1 / math.sqrt(offsets[row + 1] - offsets[row])
     return offsets, kinds, weights
+
+
+def _as_in_training(relation_count: int, known: int) -> Ints:
+    """New relations shift the inverses' ids. They all take the spare id 2·known, whose vectors are zero."""
+    is_inverse, relation = np.divmod(np.arange(2 * relation_count), relation_count)
+    return np.where(relation < known, relation + is_inverse * known, 2 * known)
 
 
 def _word_timelines(history: History, words: Words) -> tuple[Timeline, Timeline]:

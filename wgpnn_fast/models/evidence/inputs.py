@@ -15,6 +15,7 @@ class QueryInputs(NamedTuple):
 
     subjects: Ints  # [B]
     relations: Ints  # [B]
+    kinds: Floats  # [B, kinds] 1 for the kind of entity that answers
     query_time: Floats  # [B]  q = log(1 + t − cut-off)
     windows: Windows
     slice_recency: Floats  # [B, M, 1]
@@ -33,25 +34,15 @@ class QueryInputs(NamedTuple):
         )
 
 
-def gather_queries(index: EvidenceIndex, queries: Queries, slices: int, known_relations: int) -> QueryInputs:
+def gather_queries(index: EvidenceIndex, queries: Queries, slices: int) -> QueryInputs:
     evidence = index.gather(queries)
     windows = index.history.windows(queries, slices, index.description.limits.slice_objects)
     recency = np.maximum(queries.cutoff[:, None] - windows.steps, 1)[:, :, None] ** -0.5
-    relations = queries.relation
-    if index.history.relation_count > known_relations:
-        trained = _as_in_training(index.history.relation_count, known_relations)
-        relations = trained[relations]
-        ages = index.description.age_buckets
-        link_relations, buckets = np.divmod(evidence.links.kinds, ages)
-        links = evidence.links._replace(kinds=trained[link_relations] * ages + buckets)
-        evidence = evidence._replace(links=links)
-    return QueryInputs(queries.subject, relations, np.log1p(queries.horizon), windows, recency, evidence)
-
-
-def _as_in_training(relation_count: int, known: int) -> Ints:
-    """New relations shift the inverses' ids. They all take the spare id 2·known, whose vectors are zero."""
-    is_inverse, relation = np.divmod(np.arange(2 * relation_count), relation_count)
-    return np.where(relation < known, relation + is_inverse * known, 2 * known)
+    relations, kinds = index.as_trained[queries.relation], index.kinds.wanted(queries.relation)
+    query_time = np.log1p(queries.horizon)
+    return QueryInputs(
+        queries.subject, relations, kinds.astype(np.float32), query_time, windows, recency, evidence
+    )
 
 
 def mark_answers(evidence: Evidence, targets: Targets, entity_count: int) -> Floats:

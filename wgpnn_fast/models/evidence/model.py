@@ -9,16 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from wgpnn_fast.arrays import Floats, Ints, rows_of
+from wgpnn_fast.events.calendar import CYCLES, cycles_of
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch, Queries
+from wgpnn_fast.history.rhythm import fit_half_lives
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.encoder import HistoryEncoder
-from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription
+from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription, Scales
 from wgpnn_fast.models.evidence.embeddings import Embeddings, EntityInputs
 from wgpnn_fast.models.evidence.features import INPUTS, column_names
 from wgpnn_fast.models.evidence.index import EvidenceIndex
 from wgpnn_fast.models.evidence.inputs import QueryInputs, gather_queries, mark_answers, sample_objects
+from wgpnn_fast.models.evidence.kinds import kinds_of_roles
 from wgpnn_fast.models.evidence.pseudo_points import Candidates, Corrections, PseudoPoints
 from wgpnn_fast.models.evidence.words import shared_words
 from wgpnn_fast.ops.fused import tile_bytes
@@ -54,13 +57,15 @@ class EvidenceModel(Model):
         query_columns, columns = column_names(description.inputs)
         self._partner_share = columns.index("link share decayed 3")
         self._last_index: EvidenceIndex | None = None
-        self.embeddings = Embeddings(len(shape.entities), description, dim, settings.backend)
+        self.embeddings = Embeddings(len(shape.entities), relation_ids, description, dim, settings.backend)
         self.relations = nn.Parameter(0.1 * torch.randn(relation_ids, dim))
         nn.init.zeros_(self.relations[-1])  # of relations that appear after training
         self.encoder = HistoryEncoder(dim, settings.backend, slice_extras=1)
         self.query = nn.Linear(4 * dim + len(query_columns) + 1, 2 * dim)
         self.prior = nn.Linear(2 * dim, dim + description.activity_size)
         self.pseudo_points = PseudoPoints(settings, description, relation_ids, 2 * dim)
+        if description.views:
+            self.view = nn.Linear(dim, description.link_size, bias=False)
 
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
@@ -81,8 +86,29 @@ class EvidenceModel(Model):
 
     @classmethod
     def describe(cls, events: Events, settings: Settings) -> EvidenceDescription:
-        description = EvidenceDescription(version=VERSION, inputs=tuple(INPUTS))
-        return _with_words(description, events.entities, settings)
+        """From the training split alone."""
+        facts = events.part("train")
+        half_lives = fit_half_lives(facts)
+        names = [events.entities[entity] for entity in np.unique(facts[:, 0:3:2])]
+        description = EvidenceDescription(
+            version=VERSION,
+            half_lives=half_lives,
+            scales=Scales(duration=half_lives.slowest / 8),
+            age_edges=tuple(
+                np.geomspace(max(1, half_lives.each()[0]), half_lives.slowest, 5).round().astype(int).tolist()
+            ),
+            role_kinds=kinds_of_roles(facts, len(events.relations)),
+            doings=8,
+            views=True,
+            shared_ages=True,
+        )
+        description = _with_words(description, names, settings)
+        idle = set(CYCLES) - set(cycles_of(events.axis, events.split.valid_start - facts[0, 3]))
+        if events.counts[: len(facts)].max() == 1:
+            idle.add("amounts")
+        if not description.vocabulary:
+            idle.add("peers")
+        return replace(description, inputs=tuple(name for name in INPUTS if name not in idle))
 
     def gather(self, history: History, queries: Queries) -> tuple[QueryInputs, EntityInputs]:
         """Entities are described as of the earliest cut-off."""
@@ -153,16 +179,16 @@ class EvidenceModel(Model):
     def _index(self, history: History) -> EvidenceIndex:
         index = self._last_index
         if index is None or index.history is not history:
-            index = EvidenceIndex(history, self.description)
+            index = EvidenceIndex(history, self.description, self.shape.relation_count)
             self._last_index = index
         return index
 
     def _gather_queries(self, history: History, queries: Queries) -> QueryInputs:
-        return gather_queries(self._index(history), queries, self.settings.history, self.shape.relation_count)
+        return gather_queries(self._index(history), queries, self.settings.history)
 
     def _gather_entities(self, history: History, cutoff: int, entities: Ints | None = None) -> EntityInputs:
         entities = np.arange(history.entity_count) if entities is None else entities
-        return self.embeddings.gather(history, self._index(history).words, entities, cutoff)
+        return self.embeddings.gather(self._index(history), entities, cutoff)
 
     def _table(self, entities: EntityInputs) -> Tensor:
         return self.embeddings(*map(self.tensor, entities))
@@ -182,10 +208,14 @@ class EvidenceModel(Model):
         learned = drop(torch.cat((pair, state, partners), dim=1))
         counted = torch.cat((tensor(evidence.query_features), query_time.unsqueeze(1)), dim=1)
         query = drop(self.query(torch.cat((learned, counted), dim=1)).relu())
-        u = self.prior(query)
+        u = torch.cat((self.prior(query), tensor(inputs.kinds)), dim=1)
         prior = pair_dot(u, table, offsets, objects, backend)
         link_offsets, kinds, weights = map(tensor, evidence.links)
-        candidates = Candidates(offsets, features, (link_offsets, kinds, weights))
+        views = None
+        if self.description.views:
+            ones = features.new_ones(len(objects))
+            views = weighted_bag(self.view(names), torch.arange(len(objects) + 1), objects, ones, backend)
+        candidates = Candidates(offsets, features, (link_offsets, kinds, weights), views)
         return u, self.pseudo_points(query, query_time, prior, candidates)
 
     def _all_logits(self, inputs: QueryInputs, table: Tensor) -> tuple[Tensor, Tensor]:

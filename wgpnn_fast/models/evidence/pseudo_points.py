@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wgpnn_fast.models.evidence.description import EvidenceDescription
+from wgpnn_fast.models.evidence.embeddings import EventVectors
 from wgpnn_fast.models.evidence.features import COUNT_NAMES, column_names
 from wgpnn_fast.ops import weighted_gp
 from wgpnn_fast.ops.candidates import candidate_network
@@ -26,6 +27,7 @@ class Candidates(NamedTuple):
     offsets: Tensor
     features: Tensor
     links: tuple[Tensor, Tensor, Tensor]
+    views: Tensor | None
 
 
 class Corrections(NamedTuple):
@@ -59,7 +61,11 @@ class PseudoPoints(nn.Module):
         self.conditions = nn.Linear(query_size, sum(sizes))
         self.ceiling = nn.Linear(query_size, 1)
         self.gamma = nn.Parameter(torch.tensor(0.5))
+        if description.shared_ages:
+            self.shared_kinds = EventVectors(relation_ids, description.age_buckets, link_size)
         with torch.no_grad():
+            if description.shared_ages:
+                self.link_kinds *= 0.3
             self.link_kinds[-description.age_buckets :] = 0  # of relations that appear after training
             self.conditions.weight.zero_()
             self.ceiling.weight.zero_()
@@ -77,7 +83,10 @@ class PseudoPoints(nn.Module):
     ) -> Corrections:
         """From query vectors [B, query_size], their times q [B] and the candidates' prior means [C]."""
         backend, conditions = self.settings.backend, self.conditions(self.description.query_scale * query)
-        links = weighted_bag(self.link_kinds, *candidates.links, backend=backend)
+        kinds = self.link_kinds + self.shared_kinds() if self.description.shared_ages else self.link_kinds
+        links = weighted_bag(kinds, *candidates.links, backend=backend)
+        if candidates.views is not None:
+            links = links + candidates.views
         scaled_prior = self.description.prior_scale * prior
         inputs = candidates.offsets, candidates.features, links, scaled_prior, conditions
         out = candidate_network(*inputs, self.first, self.second, self.last, backend=backend)

@@ -16,6 +16,7 @@ class Words(NamedTuple):
 
     offsets: Ints
     ids: Ints
+    count: int  # of the vocabulary
 
 
 def shared_words(names: Sequence[str], pattern: str) -> tuple[str, ...]:
@@ -33,7 +34,7 @@ def words_of(names: Sequence[str], description: EvidenceDescription) -> Words:
         sorted(number[word] for word in words if word in number)[: description.most_words] for words in split
     ]
     ids = np.array([word for row in rows for word in row], np.int64)
-    return Words(offsets_of(np.array([len(row) for row in rows], np.int64)), ids)
+    return Words(offsets_of(np.array([len(row) for row in rows], np.int64)), ids, len(number))
 
 
 def _split(name: str, pattern: str) -> set[str]:

@@ -1,0 +1,87 @@
+"""Validation MRR of the default model with one change at a time, across data sets. No test fact is read.
+
+    python benchmarks/experiments.py ICEWS14 groceries.csv --change default without=rhythm doings=0 dim=96,epochs=2
+
+A change is a comma-separated list of `name=value`, for a setting or a field of `EvidenceDescription`.
+`without=a+b` leaves inputs out, and `then=a+b` gives fields their values of version 1 (`then=all`: every one).
+"""
+
+import argparse
+import ast
+import time
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wgpnn_fast import read_events
+from wgpnn_fast.evaluation.ranks import Ranks, rank_answers
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import ask_both_ways
+from wgpnn_fast.models.base import Model
+from wgpnn_fast.models.evidence.description import EvidenceDescription
+from wgpnn_fast.models.evidence.model import EvidenceModel
+from wgpnn_fast.runs.building import build_model
+from wgpnn_fast.training.optimizer import learning_rate
+from wgpnn_fast.training.processes import joined_processes
+from wgpnn_fast.training.resolve import resolve_settings
+from wgpnn_fast.training.stepper import Stepper
+
+FIELDS = [field.name for field in fields(EvidenceDescription)]
+
+
+def changed_model(events: Events, change: str) -> Model:
+    given = dict(part.split("=") for part in change.split(",") if part != "default")
+    without, then = (given.pop(name, "").split("+") for name in ("without", "then"))
+    values: dict[str, Any] = {name: ast.literal_eval(value) for name, value in given.items()}
+    described = {name: getattr(EvidenceDescription(), name) for name in FIELDS if {name, "all"} & set(then)}
+    described |= {name: values.pop(name) for name in FIELDS if name in values}
+    settings = resolve_settings(events, values)
+    shape = EvidenceModel.shape_for(events, settings)
+    inputs = tuple(name for name in shape.description.inputs if name not in without)
+    description = replace(shape.description, **{"inputs": inputs} | described)
+    return build_model(EvidenceModel, settings, replace(shape, description=description))
+
+
+def validation_mrr(model: Model, history: History, multi_step: bool) -> float:
+    events = history.events
+    queries, targets = ask_both_ways(events.part("valid"), history.relation_count)
+    if multi_step:
+        queries = replace(queries, cutoff=np.full(len(queries), events.split.valid_start))
+    scores = model.eval().predict(history, queries)
+    return float(np.mean(1 / Ranks.join([rank_answers(x.numpy(), targets[at]) for at, x, _ in scores]).time))
+
+
+def train(model: Model, history: History) -> None:
+    with joined_processes() as processes:
+        stepper = Stepper(model.train(), history, processes)
+        for epoch in range(model.settings.epochs):
+            for step, gathered in enumerate(stepper.gathered(epoch)):
+                stepper.step(gathered, learning_rate(model.settings, epoch + step / len(stepper.batches), 0))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", nargs="+")
+    parser.add_argument("--change", nargs="+", default=["default"])
+    parser.add_argument("--time-unit")
+    parser.add_argument("--threads", type=int, default=1)
+    arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
+    data = {Path(path).name: read_events(path, time_unit=arguments.time_unit) for path in arguments.data}
+    print("| change | data | single-step | multi-step | CPU seconds |\n| --- | --- | --- | --- | --- |")
+    for change in arguments.change:
+        for name, events in data.items():
+            model, start = changed_model(events, change), time.process_time()
+            history = model.history_of(events)
+            train(model, history)
+            seconds = time.process_time() - start
+            single, multi = (100 * validation_mrr(model, history, multi) for multi in (False, True))
+            print(f"| {change} | {name} | {single:.2f} | {multi:.2f} | {seconds:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
