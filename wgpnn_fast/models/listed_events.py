@@ -1,0 +1,77 @@
+"""A series' latest events, one by one, as a sum of learned vectors for their relations and ages."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor, nn
+
+from wgpnn_fast.arrays import Floats, Ints
+from wgpnn_fast.history.timeline import HalfLives, SmallInts
+
+
+class Listed(NamedTuple):
+    """Ragged rows for `weighted_bag`. An event's kind is relation · ages + age."""
+
+    offsets: Ints
+    kinds: Ints
+    weights: Floats
+
+
+class Lister:
+    """Numbers relations as in training: later ones all take the spare id 2·known, whose vectors are zero."""
+
+    def __init__(self, relation_count: int, known: int, age_edges: tuple[int, ...]) -> None:
+        is_inverse, relation = np.divmod(np.arange(2 * relation_count), relation_count)
+        self.as_trained = np.where(relation < known, relation + is_inverse * known, 2 * known)
+        self.edges = np.array(age_edges)
+
+    def latest(self, steps: SmallInts, relations: SmallInts, spans: SmallInts, cutoffs: Ints, most: int) -> Listed:
+        """Up to `most` events from each span [n, 2]."""
+        return Listed(*_list_events(steps, relations, self.as_trained, spans, cutoffs, most, self.edges))
+
+
+def age_edges_for(half_lives: HalfLives) -> tuple[int, ...]:
+    edges = np.geomspace(max(1, half_lives.each()[0]), half_lives.slowest, 5)
+    return tuple(edges.round().astype(int).tolist())
+
+
+@njit(nogil=True, cache=True)
+def _list_events(
+    steps: SmallInts,
+    relations: SmallInts,
+    as_trained: Ints,
+    spans: SmallInts,
+    cutoffs: Ints,
+    most: int,
+    edges: Ints,
+) -> tuple[Ints, Ints, Floats]:
+    offsets = np.zeros(len(spans) + 1, np.int64)
+    for row in range(len(spans)):
+        offsets[row + 1] = offsets[row] + min(most, spans[row, 1] - spans[row, 0])
+    kinds, weights = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
+    for row in range(len(spans)):
+        for entry in range(offsets[row], offsets[row + 1]):
+            event = spans[row, 1] - (offsets[row + 1] - entry)
+            kind = as_trained[relations[event]] * (len(edges) + 1)
+            for i in range(len(edges)):
+                kind += cutoffs[row] - steps[event] > edges[i]
+            kinds[entry], weights[entry] = kind, 1 / math.sqrt(offsets[row + 1] - offsets[row])
+    return offsets, kinds, weights
+
+
+class EventVectors(nn.Module):
+    """A vector for each relation and age. Both factors are shared, so that a rare relation learns too."""
+
+    def __init__(self, relation_ids: int, ages: int, size: int) -> None:
+        super().__init__()
+        self.relations = nn.Parameter(0.05 * torch.randn(relation_ids, 1, size))
+        self.gains = nn.Parameter(torch.ones(ages * size))
+        self.ages = nn.Parameter(torch.zeros(ages, size))
+        nn.init.zeros_(self.relations[-1])  # of relations that appear after training
+
+    def forward(self) -> Tensor:
+        """[relation_ids · ages, size]"""
+        return torch.addcmul(self.ages, self.relations, self.gains.view_as(self.ages)).flatten(0, 1)
