@@ -42,7 +42,9 @@ def evaluate_chances(run: Run, start: int, stop: int) -> dict[str, Any]:
     return {
         "protocol": PROTOCOL,
         "periods": [score_known(predict, patterns, FACT, start, stop, steps) for steps in lengths],
-        "pairs": [score_known(predict, patterns, SUBJECT + RELATION, start, stop, steps) for steps in lengths],
+        "pairs": [
+            score_known(predict, patterns, SUBJECT + RELATION, start, stop, steps) for steps in lengths
+        ],
         "new_facts": _score_new(chances, start, stop, lengths[:2][-1]),
         "next_times": score_next_times(chances, start, run.events.end),
     }
@@ -77,7 +79,11 @@ def chance_metrics(chances: Floats, occurred: np.ndarray) -> dict[str, Any]:
         "average_precision": average_precision(chances, occurred) if seen else None,
         "expected_over_seen": float(chances.sum() / seen) if seen else None,
         "reliability": [
-            {"facts": int(inside.sum()), "chance": float(chances[inside].mean()), "seen": float(occurred[inside].mean())}
+            {
+                "facts": int(inside.sum()),
+                "chance": float(chances[inside].mean()),
+                "seen": float(occurred[inside].mean()),
+            }
             for inside in (bins == bin for bin in np.unique(bins))
         ],
     }
@@ -98,7 +104,9 @@ def _score_new(chances: Chances, start: int, stop: int, steps: int) -> dict[str,
         scores.append(chances.of_patterns(candidates, cutoff, cutoff + steps, cutoff))
         labels.append(patterns.occurs(candidates, cutoff, cutoff + steps) > 0)
         new += len(patterns.known(FACT, cutoff + steps)) - len(patterns.known(FACT, cutoff))
-    top = np.concatenate([hit[np.argsort(-score)[:NEW_TOP]] for score, hit in zip(scores, labels, strict=True)])
+    top = np.concatenate(
+        [hit[np.argsort(-score)[:NEW_TOP]] for score, hit in zip(scores, labels, strict=True)]
+    )
     score, hit = np.concatenate(scores), np.concatenate(labels)
     found = int(hit.sum())
     return {

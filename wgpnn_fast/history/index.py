@@ -8,6 +8,7 @@ import numpy as np
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.neighbours import NeighbourIndex, Neighbours
+from wgpnn_fast.history.patterns import ANY, Patterns, index_patterns
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.history.timeline import (
     DECAYS,
@@ -112,6 +113,11 @@ class History:
         amounts = np.minimum(self.events.counts, np.iinfo(np.int32).max).astype(np.int32).repeat(2)
         return links, build_timeline(series, relations, steps, amounts, len(links.keys), self.half_lives)[0]
 
+    @cached_property
+    def patterns(self) -> Patterns:
+        """Facts as given, without inverses, with any of their parts left open."""
+        return index_patterns(self.events, self.half_lives)
+
     def windows(self, queries: Queries, length: int, most_objects: int = 2**31) -> Windows:
         """Each query's last `length` slices."""
         self.check(queries)
@@ -162,6 +168,11 @@ class History:
         """Refuse ids that are out of range, since Numba does not check bounds."""
         _check_ids("subject", queries.subject, self.entity_count)
         _check_ids("relation", queries.relation, 2 * self.relation_count)
+
+    def check_patterns(self, parts: Ints) -> None:
+        for column, name in enumerate(("subject", "relation", "object")):
+            ids = parts[:, column]
+            _check_ids(name, ids[ids != ANY], self.relation_count if column == 1 else self.entity_count)
 
     def _link_series(self, queries: Queries, rows: Ints, objects: Ints) -> Ints:
         self.check(queries)

@@ -76,7 +76,9 @@ def index_patterns(events: Events, half_lives: HalfLives) -> Patterns:
         keys, ordered = keys[order], steps[order]
         begins = np.append(True, keys[1:] != keys[:-1])
         firsts = np.flatnonzero(begins | np.append(True, ordered[1:] != ordered[:-1]))
-        sums = (np.add.reduceat(x[order], firsts, dtype=t) for x, t in ((is_novel, np.int32), (amounts, None)))
+        sums = (
+            np.add.reduceat(x[order], firsts, dtype=t) for x, t in ((is_novel, np.int32), (amounts, None))
+        )
         in_step = np.diff(firsts, append=len(keys)).astype(np.int32)
         blocks.append((keys[begins], begins[firsts], ordered[firsts], in_step, *sums))
     first = np.cumsum([0, *(len(block[0]) for block in blocks)]).astype(np.int32)
@@ -109,7 +111,9 @@ def _accumulate(patterns: Patterns, amounts: Floats) -> None:
 
 
 @njit_helper
-def find_span(patterns: Patterns, subject: int, relation: int, object: int, cutoff: int) -> tuple[int, int, int]:
+def find_span(
+    patterns: Patterns, subject: int, relation: int, object: int, cutoff: int
+) -> tuple[int, int, int]:
     """A row of `Patterns.spans`. All three are equal for a pattern that never occurs."""
     form = SUBJECT * (subject >= 0) + RELATION * (relation >= 0) + OBJECT * (object >= 0)
     key = ((subject + 1) * patterns.relation_base + relation + 1) * patterns.object_base + object + 1

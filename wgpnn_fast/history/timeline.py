@@ -23,6 +23,10 @@ SmallInts = NDArray[np.int32]
 
 # For loops that allocate nothing. Numba's reference counts on a timeline's arrays would outweigh their work.
 njit_unowned = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")  # type: ignore[call-overload]
+# The same for a function that only Numba code calls, which then compiles faster.
+njit_helper = njit(  # type: ignore[call-overload]
+    _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
 
 
 class HalfLives(NamedTuple):

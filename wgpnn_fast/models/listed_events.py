@@ -28,7 +28,9 @@ class Lister:
         self.as_trained = np.where(relation < known, relation + is_inverse * known, 2 * known)
         self.edges = np.array(age_edges)
 
-    def latest(self, steps: SmallInts, relations: SmallInts, spans: SmallInts, cutoffs: Ints, most: int) -> Listed:
+    def latest(
+        self, steps: SmallInts, relations: SmallInts, spans: SmallInts, cutoffs: Ints, most: int
+    ) -> Listed:
         """Up to `most` events from each span [n, 2]."""
         return Listed(*_list_events(steps, relations, self.as_trained, spans, cutoffs, most, self.edges))
 

@@ -41,7 +41,10 @@ def fit_hazard(
     if span < 2:
         return None
     start = description.first_step + math.ceil(SKIPPED_SPAN * span)
-    sampler, index = Sampler(history, description, start, events.split.valid_start), HazardIndex(history, description)
+    sampler, index = (
+        Sampler(history, description, start, events.split.valid_start),
+        HazardIndex(history, description),
+    )
     random = np.random.default_rng([settings.seed, 2])
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
@@ -49,7 +52,10 @@ def fit_hazard(
     _standardise(hazard, index.gather(*sampler.draw(4 * BATCH, random)[:2]).features)
 
     groups = [
-        {"params": [p for p in hazard.parameters() if (p.ndim >= 2) == decays], "weight_decay": WEIGHT_DECAY * decays}
+        {
+            "params": [p for p in hazard.parameters() if (p.ndim >= 2) == decays],
+            "weight_decay": WEIGHT_DECAY * decays,
+        }
         for decays in (True, False)
     ]
     optimizer = torch.optim.AdamW(groups, fused=True)

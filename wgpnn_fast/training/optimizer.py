@@ -34,12 +34,16 @@ def learning_rate(settings: Settings, epochs_done: float, cycle_start: float) ->
     """The rate after a fractional number of epochs. The cycle runs from `cycle_start` to the last epoch."""
     if settings.schedule == "constant":
         return settings.learning_rate
-    done = (epochs_done - cycle_start) / (settings.epochs - cycle_start)
+    return settings.learning_rate * one_cycle((epochs_done - cycle_start) / (settings.epochs - cycle_start))
+
+
+def one_cycle(done: float) -> float:
+    """The share of the peak rate after this share of the cycle."""
     if done < WARM_UP:
         floor, from_peak = FIRST_RATE, 1 - done / WARM_UP
     else:
         floor, from_peak = LAST_RATE, (done - WARM_UP) / (1 - WARM_UP)
-    return settings.learning_rate * (floor + (1 - floor) * (1 + math.cos(math.pi * from_peak)) / 2)
+    return floor + (1 - floor) * (1 + math.cos(math.pi * from_peak)) / 2
 
 
 def sum_gradients(model: Model, processes: Processes) -> None:

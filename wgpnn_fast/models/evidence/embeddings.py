@@ -11,6 +11,7 @@ from wgpnn_fast.history.timeline import COUNTS
 from wgpnn_fast.models.evidence.description import EvidenceDescription
 from wgpnn_fast.models.evidence.index import EvidenceIndex
 from wgpnn_fast.models.evidence.kinds import PENALTY
+from wgpnn_fast.models.listed_events import EventVectors
 from wgpnn_fast.ops.ragged import weighted_bag
 
 
@@ -77,18 +78,3 @@ class Embeddings(nn.Module):
         if self.description.doings:
             named = named + weighted_bag(self.doings(), *doings, backend=self.backend)
         return torch.cat((named, self.activity(activity), penalties), dim=1)
-
-
-class EventVectors(nn.Module):
-    """A vector for each relation and age. Both factors are shared, so that a rare relation learns too."""
-
-    def __init__(self, relation_ids: int, ages: int, size: int) -> None:
-        super().__init__()
-        self.relations = nn.Parameter(0.05 * torch.randn(relation_ids, 1, size))
-        self.gains = nn.Parameter(torch.ones(ages * size))
-        self.ages = nn.Parameter(torch.zeros(ages, size))
-        nn.init.zeros_(self.relations[-1])  # of relations that appear after training
-
-    def forward(self) -> Tensor:
-        """[relation_ids · ages, size]"""
-        return torch.addcmul(self.ages, self.relations, self.gains.view_as(self.ages)).flatten(0, 1)

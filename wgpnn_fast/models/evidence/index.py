@@ -1,31 +1,22 @@
 """A batch's candidates and their evidence. A query's cost is bounded, however long a hub's past."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wgpnn_fast.arrays import Floats, Ints, offsets_of, rows_of
 from wgpnn_fast.events.calendar import phases_of
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.history.rhythm import Phases
-from wgpnn_fast.history.timeline import SmallInts, Timeline, build_timeline, find_all, spans_of
+from wgpnn_fast.history.timeline import Timeline, build_timeline, find_all, spans_of
 from wgpnn_fast.models.evidence.candidates import choose_candidates
 from wgpnn_fast.models.evidence.description import EvidenceDescription
 from wgpnn_fast.models.evidence.features import Asked, OfCandidate, OfQuery, Past, fill_inputs, find_spans
 from wgpnn_fast.models.evidence.kinds import Kinds
 from wgpnn_fast.models.evidence.walks import Graph
 from wgpnn_fast.models.evidence.words import Words, words_of
-
-
-class Links(NamedTuple):
-    """Latest events, as ragged rows of kinds: relation as in training · buckets + age."""
-
-    offsets: Ints
-    kinds: Ints
-    weights: Floats
+from wgpnn_fast.models.listed_events import Listed, Lister
 
 
 class Evidence(NamedTuple):
@@ -35,7 +26,7 @@ class Evidence(NamedTuple):
     objects: Ints  # [C]
     query_features: Floats  # [B, query columns]
     features: Floats  # [C, columns]
-    links: Links  # of each candidate with the subject
+    links: Listed  # of each candidate with the subject
 
 
 class EvidenceIndex:
@@ -45,7 +36,7 @@ class EvidenceIndex:
         if history.half_lives != description.half_lives:
             raise ValueError("The history has other half-lives than the model. Get it from `history_of`.")
         self.history, self.description = history, description
-        self.as_trained = _as_in_training(history.relation_count, known_relations)
+        self.lister = Lister(history.relation_count, known_relations, description.age_edges)
         self.words = words_of(history.events.entities, description)
         by_word = _word_timelines(history, self.words)
         self.graph = Graph(history.subjects, history.pairs, history.relations, *by_word)
@@ -77,52 +68,16 @@ class EvidenceIndex:
         features = fill_inputs(description.inputs, self.past, asked, description.scales)
         links, spans = self.past.links, np.ascontiguousarray(asked.spans[:, OfCandidate.LINK.value])
         cutoffs = cutoff.repeat(np.diff(offsets))
-        listed = self._list(links.steps, links.values, spans, cutoffs, description.limits.link_events)
+        listed = self.lister.latest(links.steps, links.values, spans, cutoffs, description.limits.link_events)
         return Evidence(offsets, objects, *features, listed)
 
-    def doings(self, entities: Ints, cutoff: int) -> Links:
+    def doings(self, entities: Ints, cutoff: int) -> Listed:
         """Each entity's latest events, with anyone."""
         subjects, cutoffs = self.past.subjects, np.full(len(entities), cutoff)
         spans = spans_of(subjects, find_all(subjects, entities, np.zeros_like(entities)), cutoffs)
-        return self._list(
+        return self.lister.latest(
             subjects.steps, self.history.subject_relations, spans, cutoffs, self.description.doings
         )
-
-    def _list(
-        self, steps: SmallInts, relations: SmallInts, spans: SmallInts, cutoffs: Ints, most: int
-    ) -> Links:
-        edges = np.array(self.description.age_edges)
-        return Links(*_list_events(steps, relations, self.as_trained, spans, cutoffs, most, edges))
-
-
-@njit(nogil=True, cache=True)
-def _list_events(
-    steps: SmallInts,
-    relations: SmallInts,
-    as_trained: Ints,
-    spans: SmallInts,
-    cutoffs: Ints,
-    most: int,
-    edges: Ints,
-) -> tuple[Ints, Ints, Floats]:
-    offsets = np.zeros(len(spans) + 1, np.int64)
-    for row in range(len(spans)):
-        offsets[row + 1] = offsets[row] + min(most, spans[row, 1] - spans[row, 0])
-    kinds, weights = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
-    for row in range(len(spans)):
-        for entry in range(offsets[row], offsets[row + 1]):
-            event = spans[row, 1] - (offsets[row + 1] - entry)
-            kind = as_trained[relations[event]] * (len(edges) + 1)
-            for i in range(len(edges)):
-                kind += cutoffs[row] - steps[event] > edges[i]
-            kinds[entry], weights[entry] = kind, 1 / math.sqrt(offsets[row + 1] - offsets[row])
-    return offsets, kinds, weights
-
-
-def _as_in_training(relation_count: int, known: int) -> Ints:
-    """New relations shift the inverses' ids. They all take the spare id 2·known, whose vectors are zero."""
-    is_inverse, relation = np.divmod(np.arange(2 * relation_count), relation_count)
-    return np.where(relation < known, relation + is_inverse * known, 2 * known)
 
 
 def _word_timelines(history: History, words: Words) -> tuple[Timeline, Timeline]:

@@ -38,7 +38,7 @@ def gather_queries(index: EvidenceIndex, queries: Queries, slices: int) -> Query
     evidence = index.gather(queries)
     windows = index.history.windows(queries, slices, index.description.limits.slice_objects)
     recency = np.maximum(queries.cutoff[:, None] - windows.steps, 1)[:, :, None] ** -0.5
-    relations, kinds = index.as_trained[queries.relation], index.kinds.wanted(queries.relation)
+    relations, kinds = index.lister.as_trained[queries.relation], index.kinds.wanted(queries.relation)
     query_time = np.log1p(queries.horizon)
     return QueryInputs(
         queries.subject, relations, kinds.astype(np.float32), query_time, windows, recency, evidence

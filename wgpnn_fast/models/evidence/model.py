@@ -24,6 +24,7 @@ from wgpnn_fast.models.evidence.inputs import QueryInputs, gather_queries, mark_
 from wgpnn_fast.models.evidence.kinds import kinds_of_roles
 from wgpnn_fast.models.evidence.pseudo_points import Candidates, Corrections, PseudoPoints
 from wgpnn_fast.models.evidence.words import shared_words
+from wgpnn_fast.models.listed_events import age_edges_for
 from wgpnn_fast.ops.fused import tile_bytes
 from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
@@ -94,9 +95,7 @@ class EvidenceModel(Model):
             version=VERSION,
             half_lives=half_lives,
             scales=Scales(duration=half_lives.slowest / 8),
-            age_edges=tuple(
-                np.geomspace(max(1, half_lives.each()[0]), half_lives.slowest, 5).round().astype(int).tolist()
-            ),
+            age_edges=age_edges_for(half_lives),
             role_kinds=kinds_of_roles(facts, len(events.relations)),
             doings=8,
             views=True,

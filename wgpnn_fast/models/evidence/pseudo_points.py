@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wgpnn_fast.models.evidence.description import EvidenceDescription
-from wgpnn_fast.models.evidence.embeddings import EventVectors
 from wgpnn_fast.models.evidence.features import COUNT_NAMES, column_names
+from wgpnn_fast.models.listed_events import EventVectors
 from wgpnn_fast.ops import weighted_gp
 from wgpnn_fast.ops.candidates import candidate_network
 from wgpnn_fast.ops.ragged import weighted_bag

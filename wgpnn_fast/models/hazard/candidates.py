@@ -42,7 +42,11 @@ def new_candidates(
         rest, levels = busiest(SUBJECT + RELATION + OBJECT - part, FROM_SOURCE // 2, part == RELATION)
         partners, shares = busiest(part, max(_MOST_PARTNERS, FROM_SOURCE // max(1, len(rest))))
         scores = np.outer(levels.astype(np.float32), shares.astype(np.float32)).ravel()
-        best = np.argpartition(-scores, FROM_SOURCE)[:FROM_SOURCE] if len(scores) > FROM_SOURCE else np.arange(len(scores))
+        best = (
+            np.argpartition(-scores, FROM_SOURCE)[:FROM_SOURCE]
+            if len(scores) > FROM_SOURCE
+            else np.arange(len(scores))
+        )
         completed = rest[best // max(1, len(partners))]
         completed[:, column] = partners[best % max(1, len(partners)), column]
         found.append(completed)

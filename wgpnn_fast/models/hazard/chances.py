@@ -67,7 +67,9 @@ class Chances:
         starts, stops, cutoffs = _columns(len(parts), start, stop, cutoff)
         chances = np.empty(len(parts))
         for rows, lists in _tiles(tuple(map(Lists.single, parts.T)), cutoffs):
-            chances[rows] = self._answer(grids_of(lists), starts[rows], stops[rows], cutoffs[rows], False)[:, 0]
+            chances[rows] = self._answer(grids_of(lists), starts[rows], stops[rows], cutoffs[rows], False)[
+                :, 0
+            ]
         return chances
 
     def relation_rates(self, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
@@ -93,7 +95,9 @@ class Chances:
             shares[rows] = ((first_here + steps_after * chance[:, AGAIN]) / widths).cpu().numpy()
         return Curves(edges, loads, shares)
 
-    def _answer(self, grids: tuple[Ints, Ints, Ints], starts: Ints, stops: Ints, cutoffs: Ints, timed: bool) -> Floats:
+    def _answer(
+        self, grids: tuple[Ints, Ints, Ints], starts: Ints, stops: Ints, cutoffs: Ints, timed: bool
+    ) -> Floats:
         if not np.all((cutoffs <= starts) & (starts < stops)):
             raise ValueError("A period must have a step, and start at its cut-off or later.")
         shapes, offsets, parts = grids

@@ -43,7 +43,9 @@ class Sampler:
         self.waits = _normalised(1 / (np.arange(description.reach) + 1.0) ** 1.2)  # from 0
         bounds = patterns.starts[patterns.first]
         self.occurrences = [
-            (bounds[form] + np.flatnonzero(patterns.steps[bounds[form] : bounds[form + 1]] < stop)).astype(np.int32)
+            (bounds[form] + np.flatnonzero(patterns.steps[bounds[form] : bounds[form + 1]] < stop)).astype(
+                np.int32
+            )
             for form in range(FORMS)
         ]
 
@@ -66,7 +68,10 @@ class Sampler:
         patterns, occurrences = self.patterns, self.occurrences[form]
         after, before, mixed = (max(1, round(share * count)) for share in (AFTER, BEFORE, MIXED))
         picked = random.choice(occurrences, after + before)
-        ages, waits = random.choice(len(self.ages), after, p=self.ages), random.choice(len(self.waits), before, p=self.waits)
+        ages, waits = (
+            random.choice(len(self.ages), after, p=self.ages),
+            random.choice(len(self.waits), before, p=self.waits),
+        )
         parts = patterns.parts(patterns.starts.searchsorted(picked, side="right") - 1)
         parts = np.concatenate((parts, self._mix(form, mixed, random)))
         cutoffs = patterns.steps[picked] + np.concatenate((ages + 1, -waits))
@@ -91,7 +96,9 @@ class Sampler:
         for column, names in enumerate(self.names):
             frequent = random.choice(self.facts[:, column], count)
             other = np.where(random.random(count) < UNIFORM_SHARE, random.choice(names, count), frequent)
-            parts[:, column] = np.where((replaced == column) | (replaced == len(PARTS)), other, parts[:, column])
+            parts[:, column] = np.where(
+                (replaced == column) | (replaced == len(PARTS)), other, parts[:, column]
+            )
         return in_form(parts, form)
 
     def _mixed_density(self, form: int, parts: Ints) -> Floats:

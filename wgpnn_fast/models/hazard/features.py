@@ -12,7 +12,15 @@ from wgpnn_fast.events.calendar import CYCLES, phases_of
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.patterns import ANY, FACT, OBJECT, RELATION, SUBJECT, Patterns, find_span, form_of
 from wgpnn_fast.history.rhythm import GAPS, PHASED_STEPS, Phases, latest_gaps, streak
-from wgpnn_fast.history.timeline import DECAYS, SmallInts, decays, find_all, lower_bound, njit_helper, spans_of
+from wgpnn_fast.history.timeline import (
+    DECAYS,
+    SmallInts,
+    decays,
+    find_all,
+    lower_bound,
+    njit_helper,
+    spans_of,
+)
 from wgpnn_fast.models.hazard.description import HazardDescription
 from wgpnn_fast.models.listed_events import Listed, Lister
 
@@ -61,7 +69,9 @@ class HazardIndex:
         spans = np.empty((count, SERIES, 2), np.int32)
         rough, beat = np.empty(count, np.float32), np.zeros((count, 3), np.float32)
         sizes = description.entity_count, description.relation_count
-        _describe(history.patterns, parts, cutoffs, description.first_step, *sizes, features, spans, rough, beat)
+        _describe(
+            history.patterns, parts, cutoffs, description.first_step, *sizes, features, spans, rough, beat
+        )
 
         distinct, which = np.unique(cutoffs, return_inverse=True)
         coming = (distinct[:, None] + np.arange(description.single_steps)).ravel()
@@ -106,7 +116,9 @@ def _describe(
             form, swapped = _FORMS[series % len(_FORMS)], series >= len(_FORMS)
             subject = parts[row, 2 * swapped] if form & SUBJECT else ANY
             object = parts[row, 2 - 2 * swapped] if form & OBJECT else ANY
-            start, stop, _ = find_span(patterns, subject, relation if form & RELATION else ANY, object, cutoff)
+            start, stop, _ = find_span(
+                patterns, subject, relation if form & RELATION else ANY, object, cutoff
+            )
             spans[row, series, 0], spans[row, series, 1] = start, stop
             facts[series] = patterns.facts[stop - 1] if start < stop else 0
             if start < stop:

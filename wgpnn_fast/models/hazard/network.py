@@ -35,11 +35,16 @@ class Hazard(nn.Module):
         relation_ids, points = description.relation_count + 2, description.trend_points
         self.register_buffer("centre", torch.zeros(COLUMNS + cycles))
         self.register_buffer("scale", torch.ones(COLUMNS + cycles))
-        self.link_kinds = EventVectors(2 * description.relation_count + 1, len(description.age_edges) + 1, size)
+        self.link_kinds = EventVectors(
+            2 * description.relation_count + 1, len(description.age_edges) + 1, size
+        )
         self.gates = nn.Parameter(torch.zeros(relation_ids, size))
         self.relations = nn.Parameter(torch.zeros(relation_ids, width))
         self.forms = nn.Parameter(torch.zeros(2 * FORMS, 2 * width))
-        self.from_features, self.from_links = nn.Linear(COLUMNS + cycles, width), nn.Linear(size, width, False)
+        self.from_features, self.from_links = (
+            nn.Linear(COLUMNS + cycles, width),
+            nn.Linear(size, width, False),
+        )
         self.second, self.third = nn.Linear(width, width), nn.Linear(width, width)
         # For each curve: level, trend points, the due points' y and w and width, and the calendar's weights.
         self.sizes = [1, 3 * points, DUE_POINTS + 2, cycles * (HABITS + 1)]
@@ -58,7 +63,9 @@ class Hazard(nn.Module):
     def forward(self, inputs: HazardInputs) -> Tensor:
         """Log-odds [G, CURVES, n] of each step in each of G bins."""
         state = self.state(inputs)
-        out = torch.addmm(self.last.bias[:, None], self.last.weight, state.T).view(-1, len(CURVES), len(state))
+        out = torch.addmm(self.last.bias[:, None], self.last.weight, state.T).view(
+            -1, len(CURVES), len(state)
+        )
         level, trend, due, calendar = out.split(self.sizes)
         curves = self.tensor(inputs.rough) + level + self.course(state, trend, due, inputs)
         if len(calendar):
@@ -103,4 +110,6 @@ class Hazard(nn.Module):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         like = self.gamma
-        return torch.as_tensor(array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device)
+        return torch.as_tensor(
+            array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device
+        )

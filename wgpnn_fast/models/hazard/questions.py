@@ -58,13 +58,25 @@ def grids_of(lists: tuple[Lists, Lists, Lists]) -> tuple[Ints, Ints, Ints]:
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def answer(
-    curves: Curves, shapes: Ints, offsets: Ints, patterns: Ints, starts: Ints, stops: Ints, spell: float, timed: bool
+    curves: Curves,
+    shapes: Ints,
+    offsets: Ints,
+    patterns: Ints,
+    starts: Ints,
+    stops: Ints,
+    spell: float,
+    timed: bool,
 ) -> Floats:
     """[B, 2 + LEVELS] chance, expected steps and the next event's quantiles, in steps from the cut-off."""
     edges, out = curves.edges, np.full((len(shapes), 2 + len(LEVELS)), np.nan)
     scratch = np.empty(np.max(offsets[1:] - offsets[:-1]))
     for row in range(len(shapes)):
-        grid, shape, start, stop = patterns[offsets[row] : offsets[row + 1]], shapes[row], starts[row], stops[row]
+        grid, shape, start, stop = (
+            patterns[offsets[row] : offsets[row + 1]],
+            shapes[row],
+            starts[row],
+            stops[row],
+        )
         chance = out[row, 0] = _chance(curves, grid, shape, start, stop, spell, scratch)
         if not timed:
             continue
@@ -76,7 +88,9 @@ def answer(
             expected += (end - max(start, edges[bin])) * _join(scratch, shape, spell)
         out[row, 1] = min(max(expected, chance), (stop - start) * chance)
 
-        at_reach = _chance(curves, grid, shape, start, edges[-1], spell, scratch) if start < edges[-1] else 0.0
+        at_reach = (
+            _chance(curves, grid, shape, start, edges[-1], spell, scratch) if start < edges[-1] else 0.0
+        )
         low = start
         for k, level in enumerate(LEVELS):
             if at_reach >= level:
@@ -98,7 +112,9 @@ def _bin_of(edges: Ints, step: int) -> int:
 
 
 @njit_helper
-def _chance(curves: Curves, grid: Ints, shape: Ints, start: int, stop: int, spell: float, scratch: Floats) -> float:
+def _chance(
+    curves: Curves, grid: Ints, shape: Ints, start: int, stop: int, spell: float, scratch: Floats
+) -> float:
     """P(first in the period) + P(first before it) · P(again in it), joined over the grid."""
     edges, loads = curves.edges, curves.loads
     near, far = _bin_of(edges, start), _bin_of(edges, stop)
