@@ -46,7 +46,7 @@ class Patterns(NamedTuple):
         return self.parts(series[self.steps[self.starts[series]] < cutoff])
 
     def spans(self, parts: Ints, cutoffs: Ints | int) -> SmallInts:
-        """[n, 3] each pattern's first occurrence, its first from the cut-off on, and the end of its series."""
+        """[n, 3] each series' start, its first occurrence from the cut-off on, and its end."""
         cutoffs = np.broadcast_to(cutoffs, len(parts)).astype(np.int64)
         return _spans(self, np.ascontiguousarray(parts, np.int64), cutoffs)
 

@@ -85,6 +85,11 @@ class Model(nn.Module):
         """Whether training has any parameter to change."""
         return any(parameter.requires_grad for parameter in self.parameters())
 
+    @property
+    def has_hazard(self) -> bool:
+        """Whether training also fits the hazard, which gives chances."""
+        return False
+
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
         """This model's values for the settings that the user leaves out."""

@@ -13,12 +13,16 @@ from wgpnn_fast.errors import InputError, RunError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.models.evidence.model import EvidenceModel
+from wgpnn_fast.models.hazard.chances import Chances
+from wgpnn_fast.models.hazard.network import Hazard
 from wgpnn_fast.output.files import user_path
 from wgpnn_fast.runs.building import build_model, choose_model, restore_shape
 from wgpnn_fast.runs.disk import locked
 from wgpnn_fast.runs.generations import commit, last_generation, store_json, tidy
 from wgpnn_fast.runs.manifest import UNDO, Manifest, damaged, read_manifest
 from wgpnn_fast.runs.stored_events import load_events, store_events
+from wgpnn_fast.runs.stored_hazard import load_hazard
 from wgpnn_fast.runs.stored_tensors import load_weights
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.uncertainty.calibration import Calibration, fit_calibration
@@ -36,6 +40,7 @@ class Run:
     model: Model
     stored_calibration: Calibration | None
     updates: Sequence[dict[str, Any]] = ()  # each update's period and scores, in the order they were made
+    hazard: Hazard | None = None
 
     @property
     def settings(self) -> Settings:
@@ -63,6 +68,26 @@ class Run:
     def calibration(self) -> Calibration:
         """An unfinished run has none on disk, so it is fitted on first use."""
         return self.stored_calibration or fit_calibration(self.model, self.history)
+
+    @cached_property
+    def chances(self) -> Chances | None:
+        return Chances(self.hazard, self.history) if self.hazard else None
+
+    def require_chances(self) -> Chances:
+        if self.chances:
+            return self.chances
+        refit = f"wgpnn refit {self.path} --out NEW"
+        if not isinstance(self.model, EvidenceModel):
+            cause = (
+                f"only the evidence model has them. Train one on the same events: {refit} --model evidence"
+            )
+        elif not self.model.has_hazard:
+            cause = f"it was trained by a release without them. Refit it: {refit}"
+        elif not self.finished:
+            cause = f"it is unfinished. Continue it: wgpnn train --out {self.path} --resume"
+        else:
+            cause = "its training split has a single time step. Train on more, or with a finer --time-unit."
+        raise InputError(f"The run {self.path} gives no chances: {cause}")
 
     def check_names(self, events: Events) -> None:
         """Refuse events with names that the model cannot take."""
@@ -103,7 +128,8 @@ def open_run(
         model = build_model(chosen, settings, restore_shape(run, manifest, events, chosen))
         load_weights(run, manifest, "best" if "best" in manifest.files else "weights", model)
         calibration, updates = _load_calibration(run, manifest), load_updates(run, manifest)
-        return Run(run, manifest, events, model.eval(), calibration, updates)
+        hazard = load_hazard(run, manifest, settings)
+        return Run(run, manifest, events, model.eval(), calibration, updates, hazard)
 
     return _read_generation(run, load)
 
@@ -171,7 +197,9 @@ def before_last_update(run: Run) -> Run:
         )
     manifest = replace(run.manifest, generation=run.manifest.generation + 1, files=files)
     calibration, updates = _load_calibration(run.path, manifest), load_updates(run.path, manifest)
-    return Run(run.path, manifest, load_events(run.path, manifest), run.model, calibration, updates)
+    return Run(
+        run.path, manifest, load_events(run.path, manifest), run.model, calibration, updates, run.hazard
+    )
 
 
 @contextmanager

@@ -13,8 +13,10 @@ from wgpnn_fast.errors import Diverged, InputError, Unfinished
 from wgpnn_fast.evaluation.evaluate import validate
 from wgpnn_fast.ops.sharding import traffic
 from wgpnn_fast.runs.generations import commit, last_generation, store_json
-from wgpnn_fast.runs.manifest import Manifest
+from wgpnn_fast.runs.manifest import Manifest, StoredFile
+from wgpnn_fast.runs.stored_hazard import store_hazard
 from wgpnn_fast.runs.stored_tensors import load_optimizer, load_weights, store_checkpoint
+from wgpnn_fast.training.hazard import fit_hazard
 from wgpnn_fast.training.optimizer import learning_rate
 from wgpnn_fast.training.stepper import Stepper
 from wgpnn_fast.training.stopping import StopRequest
@@ -123,17 +125,26 @@ class Loop:
         self._say(_describe(line, self.settings.epochs))
 
     def _finish(self) -> None:
-        """Calibrate the best epoch's weights."""
+        """Calibrate the best epoch's weights, and fit the hazard."""
         self.stepper.optimizer.state.clear()
         self.processes.each(lambda: load_weights(self.run, self.manifest, "best", self.model))
         calibration = fit_calibration(self.model.eval(), self.stepper.history).to_dict()
         generation = self._next_generation()
         stored = self.processes.first(lambda: store_json(self.run, generation, "calibration", calibration))
         self.manifest.files["calibration"] = [stored]
+        if self.model.has_hazard and "hazard" not in self.manifest.files:
+            self._say("Fitting the chances.")
+            if stored_hazard := self.processes.first(lambda: self._fit_hazard(generation)):
+                self.manifest.files["hazard"] = [stored_hazard]
         self.progress.finished = True
         self._commit()
         early = "Stopped early. " if self.model.learns and self.progress.epoch < self.settings.epochs else ""
         self._say(f"{early}The run forecasts with the weights of epoch {self.progress.best_epoch}.")
+
+    def _fit_hazard(self, generation: int) -> StoredFile | None:
+        """It does not depend on the epochs, so a run that is trained further keeps it."""
+        hazard = fit_hazard(self.stepper.history, self.settings)
+        return store_hazard(self.run, generation, hazard) if hazard else None
 
     def _next_generation(self) -> int:
         self.manifest.generation = self.processes.first(lambda: last_generation(self.run)) + 1

@@ -68,6 +68,10 @@ class EvidenceModel(Model):
         if description.views:
             self.view = nn.Linear(dim, description.link_size, bias=False)
 
+    @property
+    def has_hazard(self) -> bool:
+        return self.description.version >= 2
+
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
         """Little data needs small steps, and more passes, to get enough updates."""

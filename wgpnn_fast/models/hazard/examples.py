@@ -58,7 +58,7 @@ class Sampler:
         return Examples(parts[order], cutoffs[order], weights[order].astype(np.float32))
 
     def outcomes(self, examples: Examples) -> tuple[Floats, Floats]:
-        """[G, CURVES, n] how many steps of each bin were observed under each curve, and how many had events."""
+        """[G, CURVES, n] the steps of each bin that were observed under each curve, and those with events."""
         edges, spans = np.array(self.description.edges), self.patterns.spans(examples.parts, examples.cutoffs)
         seen, hits = np.zeros((2, len(edges) - 1, 2, len(spans)), np.float32)
         _count_outcomes(self.patterns.steps, spans, examples.cutoffs, edges, self.stop, seen, hits)

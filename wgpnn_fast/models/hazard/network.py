@@ -26,7 +26,7 @@ DUE_SCALE = 4.0
 
 
 class Hazard(nn.Module):
-    """curve(q) = level + calendar(q) + a GP over log(1 + q) + a GP over plain time with points where it is due."""
+    """curve(q) = level + calendar(q) + a GP over log(1 + q) + a GP over q with points where it is due."""
 
     def __init__(self, description: HazardDescription, backend: str) -> None:
         super().__init__()

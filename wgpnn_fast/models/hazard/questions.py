@@ -165,7 +165,7 @@ def _join(grid: Floats, shape: Ints, spell: float) -> float:
 def usual_chances(
     steps: SmallInts, spans: SmallInts, offsets: Ints, lengths: Ints, since: Ints, cutoffs: Ints
 ) -> Floats:
-    """The share of the periods of this length, ending in [since, cut-off), in which any of a row's spans occurs."""
+    """Of the periods of this length that end in [since, cut-off), the share with a step of a row's spans."""
     out = np.zeros(len(lengths))
     for row in range(len(lengths)):
         members = spans[offsets[row] : offsets[row + 1]]
