@@ -135,13 +135,14 @@ SHAPES = {
         '{s},{o},"{d:%a %b %d %Y} 00:00:00 GMT+0100 (Central European Time)"',
         LINKS,
     ),
-    "a mail's dates": ("src,dst,date", '{s},{o},"{d:%a %d %b %Y} 09:30:00 -0700 (PDT)"', LINKS),
+    "a mail's dates": ("src,dst,date", '{s},{o},"{d:%a %d %b %Y} 09:3{k}:00 -0700 (PDT)"', LINKS),
     "a shell's dates": ("src,dst,date", '{s},{o},"{d:%a %b %d} 09:30:00 CET {d:%Y}"', LINKS),
 }
 LAYOUTS = {
     "plain": lambda header, rows: [header, *rows],
     "tabs, capitals and comments": lambda header, rows: [
-        row.replace(",", "\t") for row in ["% 90 12 12", "# Made on 2023-01-05, by us", header.upper(), *rows]
+        row.replace(",", "\t")
+        for row in ["Woods", "% 90 12 12", "# Made on 2023-01-05, by us", header.upper(), *rows]
     ],
     "spaces and a title": lambda header, rows: [
         row.replace(",", " ") for row in ["Who did what to whom in that wood up the hill", header, *rows]
@@ -253,6 +254,11 @@ def test_an_update_spells_whole_ids_as_the_run_does(write):
     for stored, sent in (("{i},{j},{d}", "{i}.0,{j}.0,{d}"), ("{i}.0,{j}.0,{d}", "{i},{j},{d}")):
         assert not read_additions(read_events(write(*lines(stored))), write(*lines(sent))).changed
     assert read_events(write("3,3.0,1", "3.1,3,2")).entities == ("3", "3.0", "3.1")
+
+
+def test_ids_that_a_spreadsheet_rounded_get_a_warning(write):
+    (warning,) = read_events(write("src,dst,date", "1.23457E+15,7,2022-03-01")).report.warnings
+    assert "'1.23457E+15'" in warning
 
 
 def test_an_update_without_relations_needs_a_run_with_one(write):

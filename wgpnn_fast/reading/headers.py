@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import takewhile
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.reading.formats.table import COMMENT_MARKS, Row, Table, clean
@@ -34,14 +33,14 @@ def find_shape(table: Table, wanted: Collection[str]) -> Shape:
     if header is not None:
         header = None if all(map(_NO_NAME.fullmatch, header)) else list(map(clean, header))
     else:
-        comments = list(takewhile(lambda row: _is_comment(row[1]), preview))
-        preview = preview[len(comments) :]
+        comments = _leading_comments(preview)
+        preview = [row for row in preview if row not in comments]
         header_row, header = _find_header(
             comments, preview, {key(name) for name in wanted}, spaced=table.form == "space-separated"
         )
-    rows = [row for row in preview if row[0] > header_row]
+    first_row = max([header_row, *(number for number, _ in comments)]) + 1
+    rows = [row for row in preview if row[0] >= first_row]
     if header:
-        first_row = max([header_row, *(number for number, _ in comments)]) + 1
         header, row_width = _fit_header(header, rows)
         width = len(header)
     else:
@@ -68,12 +67,22 @@ def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _is_comment(cells: list[str]) -> bool:
-    """A row that starts with a hashtag and has a time is an event."""
-    is_event = (
-        re.match(r"#\w", cells[0]) and _filled(cells) >= FEWEST_COLUMNS and any(map(is_time, cells[1:]))
-    )
-    return cells[0].startswith(COMMENT_MARKS) and not is_event
+def _leading_comments(rows: list[Row]) -> list[Row]:
+    """Those above the first event, whose subject may be a hashtag."""
+    width = _usual_width([row for row in rows if not row[1][0].startswith(COMMENT_MARKS)] or rows)
+    comments = []
+    for row in rows:
+        cells = row[1]
+        is_event = len(cells) == width and any(
+            map(is_time, cells[1:] if cells[0].startswith(COMMENT_MARKS) else cells)
+        )
+        if is_event and _filled(cells) >= FEWEST_COLUMNS and not re.match(r"[#%]+$|[#%]+ |%\d", cells[0]):
+            break
+        if cells[0].startswith(COMMENT_MARKS):
+            comments.append(row)
+        elif row[0] > MOST_TITLE_ROWS:
+            break
+    return comments
 
 
 def _is_title(cells: list[str], width: int) -> bool:

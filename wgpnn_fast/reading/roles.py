@@ -177,7 +177,7 @@ def _name_time(judgement: Judgement) -> None:
             peers = [other for other in named if named[other] >= name and other.times.date_format != "year"]
             outdone = any(other.day_count > 3 * days for other in peers)
             still = 0 < days <= 2 and any(other.day_count > 3 * days for other in named)
-            contents = -1.5 * (outdone or still) - 3 * (column.rows > 0 and not column.filled)
+            contents = -1.5 * (outdone or still) if column.filled else 0  # an empty one is reported
         place = rank("time", "start" if len(column.positions) > 1 else column.name)
         options.append(_Option((column,), name, contents, place))
     best, rivals, _ = _choose(options)

@@ -22,6 +22,7 @@ from wgpnn_fast.reading.roles import PART_NAMES
 from wgpnn_fast.reading.times import NUMBER, Times, is_open, parse_times
 
 _WHOLE = re.compile(r"(-?\d+)([.,]0+)?")
+_EXPONENT = re.compile(r"\d\.\d+[eE]\+\d\d")
 MOST_IN_A_ROW = 10**9
 Mask = NDArray[np.bool_]
 
@@ -136,9 +137,11 @@ def read_rows(
                 "A number is one entity, as subject and as object. If user 3 is not item 3, pass --bipartite."
             )
     report = ledger.report(notes)
+    if rounded := next(filter(_EXPONENT.fullmatch, entities.values), None):
+        report.warn(f"Names such as {rounded!r} look like ids that a spreadsheet rounded. Save them as text.")
     if not run:  # an update is compared with the run
         _warn_of_far_times(start, keep, ledger, columns["time"], report, dated=times.dated)
-    if times.dated and not times.time_zone:
+    if times.dated and not options.time_zone and times.time_zone in (None, "UTC"):
         _warn_of_moved_midnights(start[keep], report)
     return Rows(
         np.stack([codes[keep] for codes in (subjects, relations.codes, objects)], axis=1),

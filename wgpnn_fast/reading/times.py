@@ -76,7 +76,10 @@ def parse_times(
         find_zone(zone)
     if given:
         _check_format(given)
-    numbers = _numbers(column, place)
+    iso = np.zeros(len(texts), bool)
+    if any(map(_ISO_MOMENT.fullmatch, texts[:10])):
+        iso = np.fromiter(map(bool, map(_ISO_MOMENT.fullmatch, texts)), bool, len(texts))
+    numbers = _numbers(column, np.flatnonzero(~iso), place)
     sample = column.codes[:: max(1, len(column.codes) // 20_000)]
     sample = sample[[not is_open(text) for text in texts[sample]]]
     date_format = given or _settled_format(texts[sample], numbers[sample], known)
@@ -89,7 +92,7 @@ def parse_times(
     # Among dates, 17 is a mistake and not a year.
     pending = np.isnan(start) & ~((numbers < 1000) & ("%" not in (text_format or "")))
     if not text_format:
-        _parse_iso_moments(texts, start, pending)
+        _parse_iso_moments(texts, iso, start, pending)
     undecided = []
     for index in np.flatnonzero(pending).tolist():
         text = texts[index].removesuffix(".0")
@@ -123,13 +126,11 @@ def parse_times(
     return Times(start, length, date_format, zone)
 
 
-def _parse_iso_moments(texts: np.ndarray, start: Floats, pending: np.ndarray) -> None:
+def _parse_iso_moments(texts: np.ndarray, iso: np.ndarray, start: Floats, pending: np.ndarray) -> None:
     """The commonest form at once, since a log has millions of distinct ones. Takes them out of `pending`."""
-    found = np.flatnonzero(pending)
-    found = found[np.fromiter(map(bool, map(_ISO_MOMENT.fullmatch, texts[found])), bool, len(found))]
     with suppress(ValueError):  # one of them does not exist
-        moments = np.array([text.removesuffix("Z") for text in texts[found]], "M8[us]")
-        start[found], pending[found] = moments.astype(np.int64) / 1e6, False
+        moments = np.array([text.removesuffix("Z") for text in texts[iso]], "M8[us]")
+        start[iso], pending[iso] = moments.astype(np.int64) / 1e6, False
 
 
 def _without_unclear_zone(text: str) -> str:
@@ -176,10 +177,11 @@ def _check_format(text: str) -> None:
     )
 
 
-def _numbers(column: Column, place: Callable[[int], str]) -> Floats:
-    """Each distinct value as a number, with a decimal point or comma."""
-    numbers = np.array(pd.to_numeric(column.values, errors="coerce"), np.float64)
-    rest = np.flatnonzero(np.isnan(numbers)).tolist()
+def _numbers(column: Column, among: np.ndarray, place: Callable[[int], str]) -> Floats:
+    """These distinct values as numbers, with a decimal point or comma."""
+    numbers = np.full(len(column.values), np.nan)
+    numbers[among] = pd.to_numeric(column.values[among], errors="coerce")
+    rest = among[np.isnan(numbers[among])].tolist()
     commas = [i for i in rest if "," in column.values[i] and re.fullmatch(r"-?\d+,\d+", column.values[i])]
     unclear = [i for i in commas if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", column.values[i])]
     if unclear and len(unclear) == len(commas):

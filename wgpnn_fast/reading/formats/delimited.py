@@ -1,17 +1,19 @@
 """CSV, TSV and the like.
 
-DuckDB reads a regular file, in which every line is one row. It cannot number the rows of any other and loses
-some over stray quotes, so those files are split in Python.
+DuckDB reads a regular file, in which every filled line is one row. It cannot number the rows of any other,
+and loses some over stray quotes, so those files are split in Python.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import duckdb
 import numpy as np
 
+from wgpnn_fast.arrays import Ints
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import check_limit
 from wgpnn_fast.events.provenance import ReadOptions
@@ -63,9 +65,9 @@ class DelimitedTable:
         suffix, mark = self._path.suffix.lower(), self._splitter.delimiter
         if suffix in (".zip", ".bz2", ".xz") or codec_of(self._encoding) != "utf-8":
             return None
-        if (count := self._count_lines() - first_row + 1) <= 0:
+        rows = self._filled_lines()
+        if not len(rows := rows[rows >= first_row]):
             return None
-        check_limit("events", count, f"Leave out the oldest rows of {self.name}.")
         names = [f"c{position}" for position in positions]
         try:
             with connect() as connection, literal_path(self._path) as path:
@@ -83,8 +85,8 @@ class DelimitedTable:
                         "packing": "gzip" if suffix == ".gz" else "none",
                     },
                 )
-                if connection.execute("SELECT count(*) FROM cells").fetchall() != [(count,)]:
-                    return None  # blank rows, or rows of several lines
+                if connection.execute("SELECT count(*) FROM cells").fetchall() != [(len(rows),)]:
+                    return None  # some rows have several lines
                 columns = [fetch_column(connection, name) for name in names]
         except duckdb.Error:
             return None
@@ -93,30 +95,35 @@ class DelimitedTable:
             '\n"' in "\n" + "\n".join(column.values) for column in columns
         ):
             return None
-        return Cells(np.arange(first_row, first_row + count), columns, [])
+        return Cells(rows, columns, [])
 
-    def _count_lines(self) -> int:
-        """Up to the last that is filled. 0 for a file with bytes that DuckDB reads in another way."""
+    def _filled_lines(self) -> Ints:
+        """Their numbers. None of them, if the file has bytes that DuckDB reads in another way."""
         odd = [b"\0", b'" "']
         if self._splitter.delimiter == " ":
-            odd = [b"\0", b"  ", b"\t", b"\n ", b'"']
-        count = blank = 0
+            odd = [b"\0", b"  ", b"\t", b"\n ", b'"', "\xa0".encode()]
+        numbers, count = [np.zeros(0, np.int64)], 0
         with open_bytes(self._path) as file:
             while block := file.read(2**22) + file.readline(LONGEST_ROW):
-                if any(text in block for text in odd):
-                    return 0
-                if b"\r" in block and block.count(b"\r") != block.count(b"\r\n"):
-                    return 0
-                filled = len(block.rstrip(b"\r\n"))
-                count += block.count(b"\n")
-                blank = block.count(b"\n", filled) + (0 if filled else blank)
-        return count - blank + 1
+                block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+                if any(text[:1] in block and text in block for text in (*odd, b"\r")):
+                    return numbers[0]
+                ends = np.flatnonzero(np.frombuffer(block.removesuffix(b"\n") + b"\n", np.uint8) == ord("\n"))
+                numbers.append(count + 1 + np.flatnonzero(np.diff(ends, prepend=-1) > 1))
+                count += len(ends)
+                check_limit(
+                    "events",
+                    sum(map(len, numbers)) - PREVIEW_ROWS,
+                    f"Leave out the oldest rows of {self.name}.",
+                )
+        return np.concatenate(numbers)
 
     def _split(
         self, positions: Sequence[int], first_row: int, width: int | None
-    ) -> Iterator[tuple[int, list[str] | str]]:
+    ) -> Iterator[tuple[int, Sequence[str] | str]]:
         """Each row's chosen fields, or why it has none."""
         split, mark, needed = self._splitter.fields, self._splitter.delimiter, max(positions) + 1
+        choose = itemgetter(*positions) if len(positions) > 1 else lambda fields: [fields[positions[0]]]
         filler = f'{mark} \t"\xa0'
         with open_text(self._path, self._encoding) as file:
             for number, record in self._splitter.records(file, width):
@@ -135,7 +142,7 @@ class DelimitedTable:
                 else:
                     if len(fields) < needed:
                         fields += [""] * needed
-                    yield number, [fields[position] for position in positions]
+                    yield number, choose(fields)
 
 
 def _given_delimiter(text: str) -> str:

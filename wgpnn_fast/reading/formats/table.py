@@ -2,10 +2,12 @@
 
 import tempfile
 import unicodedata
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -86,27 +88,25 @@ class Table(Protocol):
         """These columns, counted from 0. A row with more fields than `width` is malformed."""
 
 
-def gather(source: str, rows: Iterator[tuple[int, list[str] | str]], width: int) -> Cells:
+def gather(source: str, rows: Iterator[tuple[int, Sequence[str] | str]], width: int) -> Cells:
     """From numbered rows, each with its `width` fields or with why it has none."""
-    numbers, malformed = [np.zeros(0, np.int64)], []
-    parts = [[Column.of(np.zeros(0, np.int32), [])] for _ in range(width)]
-    while True:
-        # Flat lists of text cost the garbage collector nothing, unlike a list for each row.
-        batch: list[int] = []
-        cells: list[str] = []
-        before = len(malformed)
-        for number, fields in islice(rows, 500_000):
-            if isinstance(fields, str):
-                malformed.append((number, fields))
-            else:
-                batch.append(number)
-                cells += fields
-        if not batch and len(malformed) == before:
-            return Cells(np.concatenate(numbers), [Column.join(part) for part in parts], malformed)
-        numbers.append(np.array(batch, np.int64))
-        check_limit("events", sum(map(len, numbers)), f"Leave out the oldest rows of {source}.")
-        for at, part in enumerate(parts):
-            part.append(Column.of(*pd.factorize(np.array(cells[at::width], object))))
+    numbers, codes, malformed = array("q"), array("i"), []
+    texts: defaultdict[str, int] = defaultdict(count().__next__)  # a new text gets the next code
+    code_of = texts.__getitem__
+    for number, fields in rows:
+        if isinstance(fields, str):
+            malformed.append((number, fields))
+            continue
+        numbers.append(number)
+        codes.extend(map(code_of, fields))
+        if not len(numbers) % 100_000:
+            check_limit("events", len(numbers), f"Leave out the oldest rows of {source}.")
+    check_limit("events", len(numbers), f"Leave out the oldest rows of {source}.")
+    values, columns = np.fromiter(texts, object), []
+    for column in np.array(codes, np.int32).reshape(-1, width).T:
+        own, used = pd.factorize(column)
+        columns.append(Column.of(own, values[used]))
+    return Cells(np.array(numbers, np.int64), columns, malformed)
 
 
 @contextmanager
