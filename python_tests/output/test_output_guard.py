@@ -5,6 +5,7 @@ import errno
 import os
 import resource
 import signal
+from datetime import date
 from xml.etree import ElementTree
 
 import duckdb
@@ -151,3 +152,14 @@ def test_a_file_system_may_lack_fsync_but_not_fail_it(tmp_path, monkeypatch, cod
         with pytest.raises(OSError, match="Cannot write"):
             write(tmp_path / "ranks.csv")
     assert (tmp_path / "ranks.csv").exists() == written
+
+
+def test_the_users_own_columns_of_any_name_and_type_are_written_as_text(tmp_path):
+    own = {"=name": pd.Categorical(["=1", "a", None]), 7: [date(2020, 1, 1), 2.5, None]}
+    table = pd.concat([RANKS] * 3, ignore_index=True).join(pd.DataFrame(own))
+    for name in ("table.csv", "table.parquet") * 2:
+        write_table(table, tmp_path / name)
+    header, first, *_ = csv.reader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines())
+    assert (header[-2:], first[-2:]) == (["'=name", "7"], ["'=1", "2020-01-01"])
+    stored = pd.read_parquet(tmp_path / "table.parquet")
+    assert stored["7"].dropna().tolist() == ["2020-01-01", "2.5"] and stored["=name"][0] == "=1"

@@ -55,6 +55,17 @@ def test_it_takes_new_events_and_trains_on(run):
     assert [json.loads(line)["epoch"] for line in (run / "log.jsonl").read_text().splitlines()] == [1, 2, 3]
 
 
+@pytest.mark.parametrize("name", ["v1-evidence"])
+def test_a_refit_gives_todays_model_with_the_old_settings(run, tmp_path):
+    manifest = read_manifest(run)
+    manifest.files["model"] = [store_json(run, 9, "model", {"trust": 0.123})]
+    commit(run, manifest)
+    wgpnn_fast.load(run).refit(tmp_path / "new", epochs=1, progress=False)
+    old, new = open_run(run), open_run(tmp_path / "new")
+    assert new.model.description == new.model.describe(new.events, new.settings) != old.model.description
+    assert new.settings.dim == old.settings.dim != new.model.default_settings(new.events)["dim"]
+
+
 @pytest.mark.parametrize("name", WITH_HUB)
 def test_it_is_updated_and_resumed_as_the_version_that_it_was(name, run):
     wgpnn_fast.load(run).update(later_events("evidence" in name, DAYS + 3))

@@ -123,7 +123,7 @@ def _doubt_about_removal(before: Events, change: Change) -> str | None:
     if lost > max(FEW_EVENTS, SHARE_OF_RUN * len(before)):
         return f"{swap}, so the run loses {lost / len(before):.0%} of its events."
     if lost > max(MANY_EVENTS, SHARE_OF_PERIOD * (high - low)):
-        return f"{swap}, so that period loses {lost / (high - low):.0%} of its events."
+        return f"{swap}, so that period loses more than half of its events."
     return None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from wgpnn_fast.output.database import connect
 from wgpnn_fast.output.files import TABLE_SUFFIXES, AnyPath, writing_output
@@ -32,7 +33,9 @@ def write_table(table: pd.DataFrame, path: AnyPath, overwrite: bool = False) -> 
 
 def write_csv(table: pd.DataFrame, stream: TextIO, delimiter: str = ",") -> None:
     """Write delimited text in which no cell is a formula."""
-    defused = table.replace(_FORMULA_START, "'", regex=True)
+    # The user's own columns may have any name and type.
+    plain = table.astype(dict.fromkeys(table.select_dtypes("category"), object))
+    defused = plain.replace(_FORMULA_START, "'", regex=True)
     defused = defused.rename(columns=lambda name: re.sub(_FORMULA_START, "'", str(name)))
     defused.to_csv(stream, sep=delimiter, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
@@ -40,8 +43,14 @@ def write_csv(table: pd.DataFrame, stream: TextIO, delimiter: str = ",") -> None
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
     import duckdb
 
+    # A Parquet column has one type, so a column of the user's that mixes several becomes text.
+    mixed = [
+        name
+        for name, column in table.items()
+        if infer_dtype(column) in ("mixed", "mixed-integer") and column.dropna().map(type).nunique() > 1
+    ]
     with connect() as connection:
-        connection.register("result", table)
+        connection.register("result", table.astype(dict.fromkeys(mixed, "string")))
         target = str(path).replace("'", "''")
         try:
             connection.execute(f"COPY result TO '{target}' (FORMAT parquet, KV_METADATA {{'{MARK}': ''}})")
