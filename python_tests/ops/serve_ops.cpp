@@ -53,7 +53,7 @@ void serve(const Runtime& runtime, Result (*op)(const Runtime&, Arguments...)) {
     results = std::apply([](auto... each) { return std::vector<double>{each...}; }, call());
   }
   std::putchar(results.size());
-  std::fwrite(results.data(), sizeof(double), results.size(), stdout);
+  for (const double result : results) std::fwrite(&result, sizeof result, 1, stdout);
   for (const std::vector<char>& buffer : buffers) std::fwrite(buffer.data(), 1, buffer.size(), stdout);
   std::fflush(stdout);
 }
