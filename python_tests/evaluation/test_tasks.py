@@ -56,7 +56,7 @@ def test_it_says_when_the_weights_have_learned_from_the_period(wgpnn, live):
     assert metrics["already_learned"] and metrics["learned_until"] in warning
     fair = wgpnn("evaluate", live, "--from", re.search(r"--from (\S+)\.", warning)[1], "--json")
     assert "flatters" not in " ".join(fair["warnings"])
-    assert "fitted on this split" in " ".join(wgpnn("evaluate", live, "--split", "valid").split())
+    assert "calibrated on this split" in " ".join(wgpnn("evaluate", live, "--split", "valid").split())
 
 
 def test_the_json_names_what_was_evaluated(wgpnn, live, table, tmp_path):
@@ -180,6 +180,8 @@ def test_an_output_replaces_only_an_earlier_one(wgpnn, live, flag, name, tmp_pat
         ("--from 2021-01-01", "Its events run from 2020-01-01 to 2020-02-29"),
         ("--from soon", "is not a date"),
         ("--task relation --coverage 0.5", "does not take --coverage"),
+        ("--task chance --steps multi --ranks r.csv", "does not take --steps or --ranks"),
+        ("--task chance", "gives no chances"),
         ("--report absent/page.html", "does not exist"),
     ],
 )

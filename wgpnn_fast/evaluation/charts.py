@@ -5,12 +5,16 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
 
-from wgpnn_fast.evaluation.presentation import Metrics, horizon_label
+from wgpnn_fast.evaluation.presentation import CHANCE_KINDS, Metrics, horizon_label
 from wgpnn_fast.events.time_axis import TimeAxis
 from wgpnn_fast.output.plots import FONT_SIZE, INK, add_panel, mark_shares, mark_times, new_figure
+from wgpnn_fast.output.text import steps_text
 
 _SQUARE, _WIDE = (4.2, 3.4), (9.0, 3.0)  # inches
+_LEAST_CHANCE = 1e-4  # on a logarithmic axis; anything less is drawn there
+_PERIOD_STYLES = ((INK, "o"), ("#c9621b", "s"), ("#2e8555", "^"))
 _REFERENCE: dict[str, Any] = {"color": "0.55", "linestyle": "--"}
 
 
@@ -21,6 +25,27 @@ def reliability_chart(metrics: Metrics) -> Figure:
     areas = [10 + 300 * row["facts"] / metrics["facts"] for row in bins]
     given, right = ([row[key] for row in bins] for key in ("confidence", "accuracy"))
     axes.scatter(given, right, s=areas, color=INK, alpha=0.8, clip_on=False)
+    return figure
+
+
+def chance_reliability_chart(metrics: Metrics) -> Figure:
+    """On logarithmic axes, since most chances are small. A line for each length of period."""
+    figure, ends = new_figure(_WIDE[0], 4.0), (_LEAST_CHANCE, 1)
+    for side, (key, name) in enumerate(CHANCE_KINDS.items()):
+        axes = add_panel(figure, 1, 2, side + 1, grid="both")
+        for period, (color, marker) in zip(metrics[key], _PERIOD_STYLES, strict=False):
+            bins = period["reliability"]
+            given, seen = ([max(row[part], _LEAST_CHANCE) for row in bins] for part in ("chance", "seen"))
+            label = f"within {steps_text(period['steps'], metrics['time_unit'])}"
+            axes.plot(given, seen, color=color, marker=marker, markersize=4, label=label, clip_on=False)
+        axes.plot(ends, ends, **_REFERENCE)
+        axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
+        axes.set(xlabel="Chance given", ylabel="Share that occurred")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+            axis.set_minor_locator(NullLocator())
+        axes.set_title(name, loc="left", fontsize=FONT_SIZE + 1)
+        axes.legend(fontsize=FONT_SIZE, frameon=False, loc="upper left")
     return figure
 
 

@@ -36,7 +36,7 @@ MOST_SCORES = 1.5e8
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, Any]  # ready for JSON: fractions, and None for a figure that is undefined
-    ranks: Callable[[], "pd.DataFrame"]  # makes the `rank_table`
+    ranks: Callable[[], "pd.DataFrame"] | None  # makes the `rank_table`, if the task has ranks
 
 
 def rank_table(

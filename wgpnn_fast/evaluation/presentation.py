@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from textwrap import fill
 from typing import Any
 
-from wgpnn_fast.output.text import Table, counted
+from wgpnn_fast.output.text import Table, counted, steps_text
 
 RANK_COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 UNCERTAINTY_COLUMNS = {
@@ -16,6 +16,14 @@ UNCERTAINTY_COLUMNS = {
     "next_events_log_loss": "Next events",
     "auroc_probability": "AUROC p",
     "auroc_variance": "AUROC σ²",
+}
+CHANCE_KINDS = {"periods": "Known facts", "pairs": "Pairs"}
+CHANCE_COLUMNS = {
+    "facts": "Asked",
+    "occurred": "Occurred",
+    "skill": "Skill",
+    "average_precision": "Average precision",
+    "expected_over_seen": "Expected over seen",
 }
 FILTER_NAMES = {"time": "time-aware", "raw": "raw"}
 RELATION_BASELINES = {
@@ -30,7 +38,8 @@ WIDTH = 100
 
 
 def introduction(metrics: Metrics) -> str:
-    return f"{metrics['protocol']['text']} That makes {counted(metrics['facts'], 'answer')}."
+    text = metrics["protocol"]["text"]
+    return f"{text} That makes {counted(metrics['facts'], 'answer')}." if "facts" in metrics else text
 
 
 def accuracy_table(metrics: Metrics) -> Table:
@@ -78,6 +87,40 @@ def true_relation_table(metrics: Metrics, most: int | None = None) -> Table:
     return Table(["True relation", "Facts", "MRR", *RELATION_BASELINES.values()], rows)
 
 
+def chance_table(metrics: Metrics) -> Table:
+    rows = [
+        [name, steps_text(row["steps"], metrics["time_unit"]), *_cells(row, CHANCE_COLUMNS)]
+        for key, name in CHANCE_KINDS.items()
+        for row in metrics[key]
+    ]
+    return Table(["", "Within", *CHANCE_COLUMNS.values()], rows, "<<")
+
+
+def new_fact_table(metrics: Metrics) -> Table:
+    new = metrics["new_facts"]
+    labels = {
+        "occurred": "Occurred for the first time",
+        "candidates": "Candidates that were scored",
+        "recall": "Share of those that occurred among the candidates",
+        "precision_at_top": f"Share of the top {new['top']} that occurred",
+        "average_precision": "Average precision",
+        "expected_over_seen": "Expected over seen, among the candidates",
+    }
+    return _labelled(f"New facts, within {steps_text(new['steps'], metrics['time_unit'])}", labels, new)
+
+
+def next_time_table(metrics: Metrics) -> Table:
+    labels = {
+        "facts": "Facts whose 80% range ends within the data",
+        "coverage": "Share inside that range",
+        "promised": "Share that a range of whole steps promises",
+        "earlier": "Share that came earlier",
+        "later": "Share that came later, or not at all",
+        "median_error": "Median error of the median, in steps",
+    }
+    return _labelled("Time of the next event", labels, metrics["next_times"])
+
+
 def uncertainty_table(metrics: Metrics) -> Table:
     sets = f"{metrics['coverage'] * 100:g}% sets"
     labels = {
@@ -92,7 +135,7 @@ def uncertainty_table(metrics: Metrics) -> Table:
         "auroc_probability": "AUROC of the top probability",
         "auroc_variance": "AUROC of the unscaled GP variance",
     }
-    return Table(["Uncertainty", ""], [[label, _number(key, metrics[key])] for key, label in labels.items()])
+    return _labelled("Uncertainty", labels, metrics)
 
 
 def abstention_table(metrics: Metrics) -> Table:
@@ -116,6 +159,10 @@ def relation_table(metrics: Metrics, most: int | None = None) -> Table:
 
 def horizon_label(row: Metrics) -> str:
     return str(row["first"]) if row["first"] == row["last"] else f"{row['first']}-{row['last']}"
+
+
+def _labelled(title: str, labels: dict[str, str], values: Metrics) -> Table:
+    return Table([title, ""], [[label, _number(key, values.get(key))] for key, label in labels.items()])
 
 
 def _commonest(metrics: Metrics, most: int | None) -> list[Metrics]:
@@ -144,12 +191,14 @@ def _number(key: str, value: float | None) -> str:
         return "n/a"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:,.1f}" if key == "set_size" else f"{value:.4f}"
+    return f"{value:,.1f}" if key in ("set_size", "median_error") else f"{value:.4f}"
 
 
 def summarize(metrics: Metrics) -> str:
     """The protocol, the main tables and the warnings."""
-    describe = {"answer": _answer_parts, "relation": _relation_parts}[metrics["task"]]
+    describe = {"answer": _answer_parts, "chance": _chance_parts, "relation": _relation_parts}[
+        metrics["task"]
+    ]
     warnings = (fill(f"Warning: {text}", WIDTH, break_on_hyphens=False) for text in metrics["warnings"])
     return "\n\n".join(
         [fill(introduction(metrics), WIDTH, break_on_hyphens=False), *describe(metrics), *warnings]
@@ -167,6 +216,10 @@ def _answer_parts(metrics: Metrics) -> Iterator[str]:
     if len(metrics["by_horizon"]) > 1:
         yield _align(horizon_table(metrics))
     yield _align(relation_table(metrics, MOST_RELATIONS), len(metrics["by_relation"]))
+
+
+def _chance_parts(metrics: Metrics) -> Iterator[str]:
+    return (_align(table(metrics)) for table in (chance_table, new_fact_table, next_time_table))
 
 
 def _relation_parts(metrics: Metrics) -> Iterator[str]:

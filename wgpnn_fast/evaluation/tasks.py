@@ -4,6 +4,7 @@ from typing import Any
 
 from wgpnn_fast import __version__
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.evaluation.chances import evaluate_chances
 from wgpnn_fast.evaluation.evaluate import COVERAGE, Evaluation, evaluate
 from wgpnn_fast.evaluation.protocol import Protocol
 from wgpnn_fast.evaluation.relations import evaluate_relations
@@ -13,7 +14,7 @@ from wgpnn_fast.runs.run import Run
 from wgpnn_fast.runs.stored_events import fingerprint
 
 # The options that mean nothing to each task.
-TASKS = {"answer": (), "relation": ("coverage",)}
+TASKS = {"answer": (), "chance": ("steps", "filter", "coverage", "ranks"), "relation": ("coverage",)}
 
 
 def evaluate_run(
@@ -45,7 +46,7 @@ def evaluate_run(
         "updates": list(run.updates),
         "warnings": evaluation.metrics["warnings"] + doubts(run, protocol),
     }
-    if ranks is not None:
+    if ranks is not None and evaluation.ranks:
         write_table(evaluation.ranks(), ranks, overwrite)
     if report is not None:
         from wgpnn_fast.evaluation.report import render_report
@@ -78,15 +79,17 @@ def doubts(run: Run, protocol: Protocol) -> list[str]:
         )
     if ((steps >= events.split.valid_start) & (steps < events.split.test_start)).any():
         where = "this split" if protocol.whole_split else "the validation split, which the period overlaps"
-        sentences.append(
-            f"The epoch, the calibration and the baseline were fitted on {where}. That flatters them."
-        )
+        sentences.append(f"The model was tuned and calibrated on {where}. That flatters it.")
     if not run.finished:
         sentences.append("The run's training is unfinished. To complete it, train again with --resume.")
     return sentences
 
 
 def _measure(run: Run, task: str, protocol: Protocol, coverage: float) -> Evaluation:
+    if task == "chance":
+        scores, period = evaluate_chances(run, *protocol.bounds(run.events)), protocol.period(run.events)
+        period["text"] += f". {scores['protocol']}"
+        return Evaluation(scores | {"protocol": period, "warnings": scores.get("warnings", [])}, None)
     if task == "relation":
         return evaluate_relations(run, protocol)
     return evaluate(run.model, run.history, run.calibration, coverage=coverage, **vars(protocol))
