@@ -95,6 +95,9 @@ SHAPES = {
     "relation third": ("", "{i},{j},{k},{u}", NUMBERED),
     "relation second": ("", "{i},{k},{j},{u}", NUMBERED),
     "relation last": ("", "{d},{s},{o},{r}", NAMED),
+    "row numbers": ("", "{n},{s},{r},{o},{d}", NAMED),
+    "bare date parts": ("", "{s},{r},{o},{d.year},{d.month},{d.day}", NAMED),
+    "a row's own time": ("created_at,src,dst,date", "{later},{s},{o},{d}", LINKS),
     "unknown names": ("Tag,Wer,Wen", "{d},{s},{o}", LINKS),
     "from and to": ("To,From,When", "{o},{s},{d:%d.%m.%Y}", LINKS),
     "a mail's subject": ("subject,from,to,date", "Re{n},{s},{o},{d}", LINKS),
@@ -185,6 +188,7 @@ def test_users_and_items_are_two_kinds(write, header):
     events = read_events(path)
     assert (found(events), len(events.entities)) == (expected(*NUMBERED_LINKS), 24)
     assert len(read_events(path, bipartite=False).entities) == 12
+    assert "--bipartite" in read_events(write("vet,horse,day", *lines("{i},{j},{u}"))).report.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -193,13 +197,17 @@ def test_users_and_items_are_two_kinds(write, header):
         ("src,dst,channel,date", "{s},{o},{r},{d}", "the relation"),
         ("src,dst,ship_date,order_date", "{s},{o},{later},{d}", "the time"),
         ("src,dst,year,week", "{s},{o},{later:%Y},{later:%W}", "the time"),
+        ("actor,type,target,source,date", "{s},{r},{j},{paper},{d}", "the subject and the object"),
+        ("", "{i},{j},{d:%j},{w}", "the time"),
         ("bird1,bird2,tree1,tree2,type,date", "{s},{o},{o},{s},{r},{d}", "the subject and the object"),
         ("", "{s},item{j},{r},{d}", "the subject and the relation and the object"),
     ],
 )
 def test_an_unclear_table_is_refused_with_a_command_that_works(write, capsys, header, template, doubt):
     path = write(header, *lines(template), name="my events.csv")
-    with pytest.raises(UnclearColumns, match=f"(?s)which column is {doubt}\\..*{lines('{s}')[0]}") as refusal:
+    with pytest.raises(
+        UnclearColumns, match=f"(?s)which column is {doubt}\\..*{lines(template)[0].split(',')[0]}"
+    ) as refusal:
         read_events(path)
     assert main(["train", str(path), "--out", "run"]) == 2
     command = shlex.split(capsys.readouterr().err.splitlines()[-1])

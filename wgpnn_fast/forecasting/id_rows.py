@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from wgpnn_fast.arrays import Ints, offsets_of, ranges
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.names import Names
+from wgpnn_fast.history.patterns import ANY
 
-ANY = -1
 MOST_FAULTS_SHOWN = 5
 
 

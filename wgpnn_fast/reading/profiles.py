@@ -129,7 +129,7 @@ class Profile:
         if both.sum() < 2:
             return True
         if mine.dated and theirs.dated:
-            slack = np.maximum(np.maximum(mine.length, theirs.length), DAY)
+            slack = np.maximum(np.maximum(mine.length, theirs.length), DAY) + DAY / 2  # zones differ
             return bool((np.abs(mine.start - theirs.start) <= slack)[both].mean() > 0.8)
         order = np.lexsort((theirs.start[both], mine.start[both]))
         return bool((np.diff(theirs.start[both][order]) >= 0).all())

@@ -7,8 +7,10 @@ the best is only a guess, which the user is asked about.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import combinations
 from math import inf, log2
+
+import numpy as np
 
 from wgpnn_fast.reading.profiles import Profile, is_month
 from wgpnn_fast.reading.times import is_open, is_time
@@ -109,7 +111,7 @@ def judge_by_name(judgement: Judgement, width: int) -> None:
     for role, column in zip(missing, free, strict=False):
         other = "object" if role == "subject" else "subject"
         judgement.take(
-            role, column, sure=sure and rank(other, column.name) is None and not is_measure(column.name)
+            role, column, sure=sure and name_score(other, column.name) < USUAL and not is_measure(column.name)
         )
     judgement.doubts += [role for role in missing if role not in judgement.roles]
 
@@ -144,11 +146,18 @@ def _name_pair(judgement: Judgement) -> None:
             _Option((subject, object), name, contents, None if None in ranks else sum(filter(None, ranks)))
         )
     if options:
-        best, _, sure = _choose(options)
+        best, rivals, sure = _choose(options)
+        sure = sure and not any(_contests(rival, best) for rival in rivals)
         for at, role in enumerate(("subject", "object")):
             if role not in judgement.roles:
                 judgement.take(role, best.columns[at], sure=sure)
                 _note_others(judgement, role, [column for column in free if column not in best.columns])
+
+
+def _contests(rival: _Option, best: _Option) -> bool:
+    """Whether another column is as good for one of two roles: actor beside source, but not source_id."""
+    changed = [words(a.name) != words(b.name) for a, b in zip(rival.columns, best.columns, strict=True)]
+    return sum(changed) == 1 and rival.name == best.name and rival.score > best.score - CLEAR / 2
 
 
 def _name_time(judgement: Judgement) -> None:
@@ -239,7 +248,11 @@ def _name_relation(judgement: Judgement, *, unseen: bool) -> None:
         ]
     if options:
         best, _, sure = _choose(options)
-        judgement.take("relation", best.columns[0], sure=sure and (best.rank is not None or len(pair) == 2))
+        judgement.take(
+            "relation",
+            best.columns[0],
+            sure=sure and (best.rank is not None or len(pair) == 2 or len(free) == 3 - len(pair)),
+        )
         _note_others(judgement, "relation", [column for column in free if column is not best.columns[0]])
         return
     possible = [
@@ -284,6 +297,8 @@ def judge_by_place(judgement: Judgement) -> None:
             if column.positions[0] == time.positions[-1] + 1 and _holds_ends(time, column):
                 judgement.take("end", column)
     free = judgement.free()
+    if len(free) > len(missing) and _numbers_rows(free[0]):
+        free = free[1:]
     if len(free) < len(missing):
         judgement.take("relation", None)
     # A relation that the user leaves out may still stand between the two.
@@ -298,7 +313,7 @@ def judge_by_place(judgement: Judgement) -> None:
         roles = tuple(role for role in order if role in open_roles)
         if roles not in readings:
             reading = judgement.roles | dict(zip(roles, free, strict=False))
-            readings[roles] = head_start + _fit(reading), reading
+            readings[roles] = head_start + _fit(reading, weighted=bool(readings)), reading
     usual = next(iter(readings.values()))
     (lead, best), *others = sorted(readings.values(), key=lambda each: -each[0])
     sure = best is usual[1] or lead - others[0][0] > CLEAR + 1e-9
@@ -314,15 +329,15 @@ def judge_by_place(judgement: Judgement) -> None:
         judgement.take(role, best[role], sure=sure)
 
 
-def _fit(reading: dict[str, Profile | None]) -> float:
-    """Subject and object tend to share values, and a relation has fewer than either."""
+def _fit(reading: dict[str, Profile | None], *, weighted: bool) -> float:
+    """Subject and object tend to share values. A relation has fewer than either, unless it is a weight."""
     subject, relation, object = (reading.get(role) for role in ("subject", "relation", "object"))
     if not (subject and object):
         return -inf
     score = 2 * subject.overlap(object) - 2 * (subject.fractional + object.fractional)
     if relation and not relation.fractional:
         fewer = log2(max(1, min(len(subject.values), len(object.values))) / max(1, len(relation.values)))
-        score += max(-2, min(2, fewer)) / 2
+        score += max(0 if weighted and relation.numeric and not relation.few else -2, min(2, fewer)) / 2
     return score * min(1, subject.rows / 20)  # a few rows prove little
 
 
@@ -333,7 +348,9 @@ def _place_time(judgement: Judgement) -> None:
         return
     before = sum(not judgement.roles.get(role) for role in ("subject", "relation", "object"))
     usual = free[min(before, len(free) - 1)]
+    triples = (free[at : at + 3] for at in range(len(free) - 2))
     dates = [column for column in free if column.written_dates]
+    dates += [Profile.of_parts(parts) for parts in triples if len(free) >= 5 and _are_date_parts(*parts)]
     numbers = [] if dates else [column for column in free if column.recent_numbers]
     if (
         dates
@@ -343,18 +360,34 @@ def _place_time(judgement: Judgement) -> None:
         judgement.take("time", (dates or numbers)[0])
     elif not usual.holds_times and (numeric := [column for column in free if column.numeric]):
         judgement.take("time", numeric[0], sure=len(numeric) == 1)
-    elif not numbers and free[0].numeric and _leads_with_time(free, usual):
-        judgement.take("time", free[0], sure=False)
+    elif not numbers and (rival := _rising_column(free, usual)):
+        judgement.take("time", rival, sure=False)
     else:
         judgement.take("time", usual, sure=not numbers or usual in numbers)
 
 
-def _leads_with_time(free: Sequence[Profile], usual: Profile) -> bool:
-    """As in lists of contacts: a first column that only rises, and two others that share their values."""
-    if not free[0].ordered or usual.ordered:
-        return False
-    shared = max((first.overlap(second) for first, second in permutations(free[1:4], 2)), default=0)
-    return shared > 0.3 + max(free[0].overlap(other) for other in free[1:4])
+def _rising_column(free: Sequence[Profile], usual: Profile) -> Profile | None:
+    """As in lists of contacts: a column that only rises, beside two others that share their values."""
+    if usual.ordered:
+        return None
+    for column in free[:3]:
+        others = [other for other in free[:4] if other is not column]
+        if column.numeric and column.ordered and len(others) > 1 and not _numbers_rows(column):
+            shared = max(first.overlap(second) for first, second in combinations(others, 2))
+            if shared > 0.3 + max(column.overlap(other) for other in others):
+                return column
+    return None
+
+
+def _numbers_rows(column: Profile) -> bool:
+    """Whether it counts the rows from 0 or 1, in any order."""
+    rows, values = column.rows, column.values
+    return len(values) == rows >= 20 and {"1", str(rows - 1)} <= values and str(rows + 1) not in values
+
+
+def _are_date_parts(year: Profile, month: Profile, day: Profile) -> bool:
+    is_day = day.times.date_format == "number" and 12 < np.nanmax(day.times.start, initial=0) <= 31
+    return year.times.date_format == "year" and month.share(is_month) > 0.9 and is_day
 
 
 def _holds_ends(starts: Profile, ends: Profile) -> bool:

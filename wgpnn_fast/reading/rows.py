@@ -128,15 +128,10 @@ def read_rows(
     subjects, objects = entities.codes.reshape(2, -1)
     settled: dict[str, Any] = {f"{role}_column": name for role, name in tables[0].names.items()}
     settled |= {"date_format": times.date_format, "time_zone": times.time_zone}
+    report = ledger.report(notes)
     if not run and options.bipartite is None:
         settled["bipartite"] = tables[0].two_kinds or None
-        if tables[0].two_kinds:
-            notes.append("Subjects and objects are two kinds of entity; --no-bipartite makes them one.")
-        elif not tables[0].one_kind and _shares_numbers(entities):
-            notes.append(
-                "A number is one entity, as subject and as object. If user 3 is not item 3, pass --bipartite."
-            )
-    report = ledger.report(notes)
+        _explain_kinds(tables[0], entities, report)
     if rounded := next(filter(_EXPONENT.fullmatch, entities.values), None):
         report.warn(f"Names such as {rounded!r} look like ids that a spreadsheet rounded. Save them as text.")
     if not run:  # an update is compared with the run
@@ -206,6 +201,15 @@ def _whole_ids(column: Column, known: Sequence[str], notes: list[str]) -> Column
     notes.append("Whole ids such as 3 and 3.0 are read as the same.")
     texts = (match[1] + ending if (match := _WHOLE.fullmatch(text)) else text for text in column.values)
     return Column.of(column.codes, texts)
+
+
+def _explain_kinds(table: Loaded, entities: Column, report: Report) -> None:
+    if table.two_kinds:
+        report.notes.append("Subjects and objects are two kinds of entity; --no-bipartite makes them one.")
+    elif not table.one_kind and _shares_numbers(entities):
+        text = "A number is one entity, as subject and as object. If user 3 is not item 3, pass --bipartite."
+        # Without a header, that is the usual edge list.
+        (report.warn if table.shape.header else report.notes.append)(text)
 
 
 def _shares_numbers(entities: Column) -> bool:

@@ -11,11 +11,13 @@ def _split(*texts: str) -> list[str]:
 
 
 _ACTORS = _split(
-    "user customer household client member shopper visitor account person author reviewer student patient"
+    "user customer household client member shopper visitor account person author reviewer student patient",
+    "reader listener viewer guest learner donor",
 )
 _ITEMS = _split(
     "item product movie film song track artist album book page article video sku asin isbn course game app",
-    "post repo subreddit business store shop venue",
+    "post repo subreddit business store shop venue stock title document news anime recipe question problem",
+    "ad brand hotel restaurant poi",
 )
 STARTS = _split("start startdate starttime startyear begin validfrom since")
 # These were no ends in format version 1, so an update does not take them for one unasked.
@@ -101,6 +103,8 @@ _RANKS = {
 
 def name_score(role: str, name: str) -> float:
     parts = set(words(name))
+    if role == "time" and key(name) == "createdat":  # of the event, or else of its row
+        return PARTLY
     if rank(role, name) is not None:
         kind = role in ("subject", "object") and key(name).startswith((*_ACTORS, *_ITEMS))
         return USUAL - 0.5 * kind + (role == "time" and key(name).startswith("event"))

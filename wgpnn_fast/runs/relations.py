@@ -9,12 +9,12 @@ import numpy as np
 
 from wgpnn_fast.arrays import Floats, Ints, row_tiles
 from wgpnn_fast.history.index import History
+from wgpnn_fast.history.patterns import ANY
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.models.as_of import AsOf
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.runs.run import Run
 
-ANY = -1
 # The model is not asked about a relation with less than this share of an entity's events.
 LEAST_SHARE = 1e-3
 # An entity's counts start from this many events, shared as everyone's are.
@@ -24,10 +24,9 @@ _COUNTS_AT_ONCE = 2**20
 
 def relation_shares(run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
     """From the run's chances if it has them. A relation with no event before the cut-off gets 0."""
-    chances = getattr(run, "chances", None)
-    if chances is None:
+    if run.chances is None:
         return shares_by_counts(run, subjects, objects, times, cutoffs)
-    rates = chances.relation_rates(subjects, objects, times, cutoffs)
+    rates = run.chances.relation_rates(subjects, objects, times, cutoffs)
     return _normalised(rates * (relation_counts(run.history, cutoffs) > 0))
 
 
