@@ -189,6 +189,15 @@ def test_users_and_items_are_two_kinds(write, header):
     assert (found(events), len(events.entities)) == (expected(*NUMBERED_LINKS), 24)
     assert len(read_events(path, bipartite=False).entities) == 12
     assert "--bipartite" in read_events(write("vet,horse,day", *lines("{i},{j},{u}"))).report.warnings[0]
+    assert "--bipartite" in read_events(write(*lines("{i},{n},{u}"))).report.warnings[0]
+
+
+def test_an_end_that_mostly_repeats_the_start_only_bounds_an_event(write):
+    header = "side_a,side_b,date_start,date_end"
+    path = write(header, *lines("{s},{o},{d},{d}"), "Ash,Gum,2022-03-20,2022-03-29")
+    assert len(read_events(path)) == len(expected(*LINKS)) + 1
+    assert len(read_events(path, end_column="date_end")) == len(expected(*LINKS)) + 10
+    assert len(read_events(write(header, "Ash,Gum,2022-03-20,2022-03-29"))) == 10
 
 
 @pytest.mark.parametrize(
@@ -199,6 +208,8 @@ def test_users_and_items_are_two_kinds(write, header):
         ("src,dst,year,week", "{s},{o},{later:%Y},{later:%W}", "the time"),
         ("actor,type,target,source,date", "{s},{r},{j},{paper},{d}", "the subject and the object"),
         ("", "{i},{j},{d:%j},{w}", "the time"),
+        ("", "{i},{d:%j},{j},{r},{u}", "the subject and the relation and the object"),
+        ("", "{i},{d},{w},{w},{j}", "the subject and the relation and the object"),
         ("bird1,bird2,tree1,tree2,type,date", "{s},{o},{o},{s},{r},{d}", "the subject and the object"),
         ("", "{s},item{j},{r},{d}", "the subject and the relation and the object"),
     ],

@@ -15,6 +15,7 @@ import numpy as np
 from wgpnn_fast.reading.profiles import Profile, is_month
 from wgpnn_fast.reading.times import is_open, is_time
 from wgpnn_fast.reading.vocabulary import (
+    BOUNDS,
     DATE_PARTS,
     PARTLY,
     STARTS,
@@ -85,7 +86,8 @@ def _choose(options: Sequence[_Option]) -> tuple[_Option, list[_Option], bool]:
 
 def judge_by_name(judgement: Judgement, width: int) -> None:
     """For a table with a header and `width` columns, of which those that may matter are in the judgement."""
-    if "subject" not in judgement.roles or "object" not in judgement.roles:
+    given = set(judgement.roles)
+    if "subject" not in given or "object" not in given:
         _name_pair(judgement)
     for column in judgement.free():
         if (
@@ -100,6 +102,8 @@ def judge_by_name(judgement: Judgement, width: int) -> None:
         judgement.take("end", min(ends, key=lambda column: rank("end", column.name) or 0))
     if "time" not in judgement.roles:
         _name_time(judgement)
+    if ends and "end" not in given:
+        _drop_end_of_moments(judgement)
     if "relation" not in judgement.roles:
         _name_relation(judgement, unseen=width > len(judgement.columns))
     if "subject" in judgement.roles and "object" in judgement.roles:
@@ -108,6 +112,8 @@ def judge_by_name(judgement: Judgement, width: int) -> None:
     free = judgement.free()
     missing = [role for role in ("subject", "object") if role not in judgement.roles]
     sure = len(free) == len(missing) and width == len(judgement.columns)
+    if not sure:
+        free.sort(key=lambda column: not column.filled or _is_amount(column) or _is_unique(column))
     for role, column in zip(missing, free, strict=False):
         other = "object" if role == "subject" else "subject"
         judgement.take(
@@ -195,6 +201,17 @@ def _name_time(judgement: Judgement) -> None:
     _note_others(
         judgement, "time", [column for column in named if column is not time and key(column.name) != "t"]
     )
+
+
+def _drop_end_of_moments(judgement: Judgement) -> None:
+    """Where date_end mostly repeats date_start, the two only bound an event whose day is not quite known."""
+    time, end = judgement.roles.get("time"), judgement.roles["end"]
+    if time and end and key(end.name) in BOUNDS and time.rows and (time.sample == end.sample).mean() > 0.5:
+        judgement.roles["end"] = None
+        judgement.columns = [column for column in judgement.columns if column is not end]
+        judgement.notes.append(
+            f"{end.name!r} mostly repeats the time, so each row is one event; --end-column makes it last."
+        )
 
 
 def _time_name(column: Profile, *, lasting: bool) -> float:
@@ -325,8 +342,22 @@ def judge_by_place(judgement: Judgement) -> None:
         and (not relation.few or len(relation.values) == 1)
     ):
         judgement.take("relation", None)  # a weight
+    spare = [column for column in free if column not in best.values()]
+    sure = sure and not (spare and _has_better_column(best, spare))
     for role in open_roles:
         judgement.take(role, best[role], sure=sure)
+
+
+def _has_better_column(reading: dict[str, Profile | None], spare: Sequence[Profile]) -> bool:
+    """Whether a column that is left out may have a role: user, item, category, action, time."""
+    time, relation = reading.get("time"), reading.get("relation")
+    if any(column and column.fractional for column in (reading["subject"], reading["object"])):
+        return True
+    if not (time and relation) or relation.few:
+        return False
+    return any(
+        column.few and len(column.values) > 1 and column.positions < time.positions for column in spare
+    )
 
 
 def _fit(reading: dict[str, Profile | None], *, weighted: bool) -> float:

@@ -206,19 +206,17 @@ def _whole_ids(column: Column, known: Sequence[str], notes: list[str]) -> Column
 def _explain_kinds(table: Loaded, entities: Column, report: Report) -> None:
     if table.two_kinds:
         report.notes.append("Subjects and objects are two kinds of entity; --no-bipartite makes them one.")
-    elif not table.one_kind and _shares_numbers(entities):
-        text = "A number is one entity, as subject and as object. If user 3 is not item 3, pass --bipartite."
-        # Without a header, that is the usual edge list.
-        (report.warn if table.shape.header else report.notes.append)(text)
-
-
-def _shares_numbers(entities: Column) -> bool:
-    """Whether the subjects and the objects, one below the other, have numbers in common."""
+        return
     subjects, objects = (
         np.bincount(codes, minlength=len(entities.values)) > 0 for codes in entities.codes.reshape(2, -1)
     )
     shared = entities.values[subjects & objects]
-    return len(shared) > 0 and all(text.isdecimal() for text in shared)
+    if table.one_kind or not len(shared) or not all(text.isdecimal() for text in shared):
+        return
+    text = "A number is one entity, as subject and as object. If user 3 is not item 3, pass --bipartite."
+    # Without a header that is the usual edge list, unless one side has far more numbers than the other.
+    fewer, more = sorted((subjects.sum(), objects.sum()))
+    (report.warn if table.shape.header or more > 1.5 * fewer + 10 else report.notes.append)(text)
 
 
 def _warn_of_far_times(

@@ -20,8 +20,9 @@ _ITEMS = _split(
     "ad brand hotel restaurant poi",
 )
 STARTS = _split("start startdate starttime startyear begin validfrom since")
+BOUNDS = _split("dateend timeend")
 # These were no ends in format version 1, so an update does not take them for one unasked.
-LATER_ENDS = _split("stop stopdate stoptime dateend timeend")
+LATER_ENDS = _split("stop stopdate stoptime", *BOUNDS)
 # Best first.
 USUAL_NAMES = {
     "subject": _split("subject head source src actor1 actor sender subj sub entity1 from who s h", *_ACTORS),
