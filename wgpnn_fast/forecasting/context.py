@@ -138,21 +138,24 @@ class Background:
         return holders, np.minimum.reduceat(pairs.steps[pairs.starts[series]], firsts)
 
     def _doubts_about_time(self, cutoff: int, last: int) -> list[str]:
-        split = self.run.events.split
-        sentences = self.run.calibration.warnings(last - cutoff)
-        if cutoff < split.valid_start:
-            end = self.label(split.valid_start - 1)
-            sentences.append(
-                f"The cut-off lies inside the training data, which runs to {end}. "
-                "The model has learnt from later events, so this back-test flatters it."
-            )
-        elif cutoff < split.test_start:
-            end = self.label(split.test_start - 1)
-            sentences.append(
-                f"The cut-off lies inside the validation data, which runs to {end}. "
-                "Later events chose the epoch and the calibration, so this back-test may flatter them."
-            )
-        return sentences + unfinished(self.run)
+        return (
+            self.run.calibration.warnings(last - cutoff) + flattered(self.run, cutoff) + unfinished(self.run)
+        )
+
+
+def flattered(run: Run, cutoff: int) -> list[str]:
+    split, label = run.events.split, run.events.axis.label
+    if cutoff < split.valid_start:
+        return [
+            f"The cut-off lies inside the training data, which runs to {label(split.valid_start - 1)}. "
+            "The model has learnt from later events, so this back-test flatters it."
+        ]
+    if cutoff < split.test_start:
+        return [
+            f"The cut-off lies inside the validation data, which runs to {label(split.test_start - 1)}. "
+            "Later events chose the epoch and the calibration, so this back-test may flatter them."
+        ]
+    return []
 
 
 def unfinished(run: Run) -> list[str]:

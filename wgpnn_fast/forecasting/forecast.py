@@ -112,12 +112,7 @@ class Forecasts:
         answers = self._answer_table().set_axis(np.flatnonzero(counts[owner])).reindex(asked.index)
         asked["relation"] = answers.pop("relation").fillna(asked["relation"])
         table = pd.concat((asked, answers), axis=1)[list(_BATCH_COLUMNS)]
-        others = {}
-        for column, cells in questions.others.items() if questions else ():
-            while str(column).casefold() in table or column in others:  # Parquet's names ignore case
-                column = f"query_{column}"
-            others[column] = _user_column(cells).array.take(rows[owner])
-        return pd.concat((table, pd.DataFrame(others)), axis=1) if others else table
+        return with_user_columns(table, questions.others if questions else {}, rows[owner])
 
     def warnings(self) -> list[str]:
         """In one sentence when there are several queries."""
@@ -200,6 +195,16 @@ def headline(context: dict[str, Any]) -> str:
 
 def event_text(subject: str, relation: str, object: str, time: Any) -> str:
     return f"{time} ({subject}, {relation}, {object})"
+
+
+def with_user_columns(table: pd.DataFrame, columns: dict[Any, list[Any]], rows: Ints) -> pd.DataFrame:
+    """Appends these `rows` of the user's other columns."""
+    others = {}
+    for column, cells in columns.items():
+        while str(column).casefold() in table or column in others:  # Parquet's names ignore case
+            column = f"query_{column}"
+        others[column] = _user_column(cells).array.take(rows)
+    return pd.concat((table, pd.DataFrame(others)), axis=1) if others else table
 
 
 def _user_column(cells: list[Any]) -> pd.Series:

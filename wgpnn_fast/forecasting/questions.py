@@ -151,7 +151,7 @@ class Interpreter:
         return step
 
 
-class _NameColumn:
+class NameColumn:
     """The ids of a field's cells. Its default is row 0 of `rows`, and stands in for a null cell."""
 
     def __init__(self, rows: IdRows, other_side: tuple[str, Names] | None = None) -> None:
@@ -185,12 +185,12 @@ class _RowReader:
 
         self.interpreter, self.as_of = interpreter, as_of
         self.ends = {
-            side: _NameColumn(interpreter.entity_ids(cells(side), side), (other, interpreter.sides[other]))
+            side: NameColumn(interpreter.entity_ids(cells(side), side), (other, interpreter.sides[other]))
             for side, other in OTHER_SIDE.items()
         }
-        self.relations = _NameColumn(interpreter.relation_ids(cells("relation")))
+        self.relations = NameColumn(interpreter.relation_ids(cells("relation")))
         self.candidates = {  # by the side that is given
-            side: _NameColumn(interpreter.entity_ids(cells("candidates"), other))
+            side: NameColumn(interpreter.entity_ids(cells("candidates"), other))
             for side, other in OTHER_SIDE.items()
             if not self.ends[side].null.all()
         }
@@ -202,7 +202,7 @@ class _RowReader:
         for times in (self.starts, self.untils):
             self._step(times, -1)
 
-    def unknown_column(self, row: int) -> _NameColumn | None:
+    def unknown_column(self, row: int) -> NameColumn | None:
         columns = [*self.ends.values(), self.relations]
         columns += [
             column for side, column in self.candidates.items() if self.ends[side].ids(row) is not None

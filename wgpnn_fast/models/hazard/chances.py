@@ -47,6 +47,11 @@ class Chances:
         """Steps from the cut-off that the curves were trained for. Beyond, their last level is kept."""
         return self.description.reach
 
+    def usual_since(self, cutoffs: Ints) -> Ints:
+        """The first step of what counts as usual."""
+        since = cutoffs - round(USUAL_HALF_LIVES * self.description.half_lives.slowest)
+        return np.maximum(since, self.description.first_step)
+
     def ask(
         self, subjects: Lists, relations: Lists, objects: Lists, starts: Ints, stops: Ints, cutoffs: Ints
     ) -> Answers:
@@ -115,8 +120,7 @@ class Chances:
         rows, patterns = rows_of(offsets), self.history.patterns
         is_member = form_of(parts) == form_of(np.where(shapes > 1, 0, ANY))[rows]
         spans = patterns.spans(parts[is_member], cutoffs[rows[is_member]])
-        since = cutoffs - round(USUAL_HALF_LIVES * self.description.half_lives.slowest)
-        since = np.maximum(since, self.description.first_step)
+        since = self.usual_since(cutoffs)
         return usual_chances(patterns.steps, spans, offsets_of(is_member)[offsets], lengths, since, cutoffs)
 
 
