@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wgpnn_fast.arrays import Ints
+from wgpnn_fast.arrays import Ints, row_tiles
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.names import Names
 from wgpnn_fast.events.provenance import ReadOptions, Report
@@ -20,6 +20,7 @@ __all__ = ["Events", "Split", "counted_facts", "distinct_facts"]
 SIDES = ("subject", "object")
 SOLE_RELATION = "interacts with"  # of a table that has no column for one
 _SORT_ORDER = (3, 0, 1, 2)
+_CACHED_NUMBERS = 2**16
 LIMITS = {"events": 50_000_000, "entities": 5_000_000, "relations": 50_000, "time steps": 10_000_000}
 
 
@@ -219,16 +220,19 @@ def counted_facts(facts: Ints, weights: Ints | None = None) -> tuple[Ints, Ints]
         keys = np.zeros(len(facts), np.int64)
         for column in _SORT_ORDER:
             keys *= sizes[column]
-            keys += facts[:, column] - low[column]
+            keys += facts[:, column]
+            keys -= low[column]
         if weights is not None:
             order = keys.argsort()
         keys.sort()
         starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
         keys = keys[starts]
         distinct = np.empty((len(keys), 4), np.int64)
-        for column in reversed(_SORT_ORDER):
-            np.divmod(keys, sizes[column], out=(keys, distinct[:, column]))
-        distinct += low
+        for rows in row_tiles(len(keys), 4, _CACHED_NUMBERS):
+            for column in reversed(_SORT_ORDER):
+                rest = keys[rows] // sizes[column]
+                distinct[rows, column] = keys[rows] - rest * sizes[column] + low[column]
+                keys[rows] = rest
     if weights is None:
         return distinct, np.diff(starts, append=len(facts))
     return distinct, np.add.reduceat(weights[order].astype(np.int64), starts)

@@ -12,7 +12,7 @@ from wgpnn_fast.events.provenance import Report
 from wgpnn_fast.reading.formats.table import clean
 
 _NEVER = np.iinfo(np.int64).max
-_PLAIN_MARKS = str.maketrans("‘’“”–—_", "''\"\"-- ")
+_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 def number_entities(
@@ -54,24 +54,27 @@ def _renumber(
     for column in columns:
         np.minimum.at(first_step, facts[:, column], facts[:, 3])
     known_ids = {clean(name): index for index, name in known.items()}
-    ids = np.array([known_ids.get(clean(name), -1) for name in names], np.int64)
+    ids = np.full(len(names), -1)
+    if known:
+        ids[:] = [known_ids.get(clean(name), -1) for name in names]
     fresh = np.flatnonzero((ids < 0) & (first_step != _NEVER))
     check_limit(kind, next_id + len(fresh), "Check that the right columns are read.")
+    names = list(names)
     fresh = np.array(sorted(fresh.tolist(), key=names.__getitem__), np.int64)
     fresh = fresh[np.argsort(first_step[fresh], kind="stable")]
     ids[fresh] = next_id + np.arange(len(fresh))
     for column in columns:
         facts[:, column] = ids[facts[:, column]]
-    added = tuple(names[index] for index in fresh.tolist())
+    added = tuple(map(names.__getitem__, fresh.tolist()))
     if added:
         _warn_of_lookalikes(kind, tuple(known.values()), added, report)
     return added
 
 
 def _outline(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).translate(_PLAIN_MARKS).casefold().split()).rstrip(
-        "."
-    )
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", name).translate(_PLAIN_MARKS)
+    return " ".join(name.replace("_", " ").casefold().split()).rstrip(".")
 
 
 def _warn_of_lookalikes(kind: str, known: tuple[str, ...], added: tuple[str, ...], report: Report) -> None:

@@ -139,7 +139,7 @@ def read_rows(
     if times.dated and not options.time_zone and times.time_zone in (None, "UTC"):
         _warn_of_moved_midnights(start[keep], report)
     return Rows(
-        np.stack([codes[keep] for codes in (subjects, relations.codes, objects)], axis=1),
+        np.stack([codes[keep] for codes in (subjects, relations.codes, objects)]).T,
         entities.values,
         relations.values,
         start[keep],

@@ -89,7 +89,7 @@ def place_rows(rows: Rows, axis: TimeAxis) -> Ints:
     check_limit("time steps", span, advice)
     report.rounded = rows.end is not None or bool((axis.steps_of(rows.start - axis.tick) == steps).any())
     if rows.end is None:
-        return np.column_stack((rows.ids, steps))
+        return np.stack((*rows.ids.T, steps)).T  # each column in one piece, as numbering reads them
 
     lengths = last_steps - steps + 1
     check_limit("events", lengths.sum(), f"Each lasting fact counts once in every step. {advice}")

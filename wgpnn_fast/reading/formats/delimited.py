@@ -102,20 +102,16 @@ class DelimitedTable:
         odd = [b"\0", b'" "']
         if self._splitter.delimiter == " ":
             odd = [b"\0", b"  ", b"\t", b"\n ", b'"', "\xa0".encode()]
-        numbers, count = [np.zeros(0, np.int64)], 0
+        numbers, count, filled = [np.zeros(0, np.int64)], 0, 0
         with open_bytes(self._path) as file:
-            while block := file.read(2**22) + file.readline(LONGEST_ROW):
+            while block := file.read(2**18) + file.readline(LONGEST_ROW):
                 block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
                 if any(text[:1] in block and text in block for text in (*odd, b"\r")):
                     return numbers[0]
                 ends = np.flatnonzero(np.frombuffer(block.removesuffix(b"\n") + b"\n", np.uint8) == ord("\n"))
                 numbers.append(count + 1 + np.flatnonzero(np.diff(ends, prepend=-1) > 1))
-                count += len(ends)
-                check_limit(
-                    "events",
-                    sum(map(len, numbers)) - PREVIEW_ROWS,
-                    f"Leave out the oldest rows of {self.name}.",
-                )
+                count, filled = count + len(ends), filled + len(numbers[-1])
+                check_limit("events", filled - PREVIEW_ROWS, f"Leave out the oldest rows of {self.name}.")
         return np.concatenate(numbers)
 
     def _split(
