@@ -14,11 +14,20 @@ from wgpnn_fast.cli import build_parser
 from wgpnn_fast.settings import Settings
 
 ROOT = Path(__file__).parents[1]
+LIST_SIGNATURE = (
+    "(self, at=None, until=None, top=None, subject=None, relation=None, object=None, sort='chance', "
+    "new=False, *, by='fact', every_subject=False, queries=None, as_of=None, out=None, plot=None, "
+    "report=None, overwrite=False)"
+)
 SIGNATURES = {
     "read_events": "(source, **options)",
     "train": "(events, out, *, model=None, resume=False, overwrite=False, max_time=None, "
     "progress=True, **settings)",
     "load": "(path, *, model=None, backend=None, device=None)",
+    "Forecaster.chance": "(self, queries, as_of=None, *, skip_unknown=False, out=None, plot=None, "
+    "overwrite=False, progress=True)",
+    "Forecaster.watch": LIST_SIGNATURE,
+    "Forecaster.surprises": LIST_SIGNATURE,
     "Forecaster.forecast": "(self, subject=None, relation=None, at=None, top=None, *, object=None, "
     "candidates=None, as_of=None, until=None, coverage=None, min_probability=None, plot=None, "
     "new=False, every_subject=False, overwrite=False, progress=True)",
@@ -49,6 +58,8 @@ READING = """subject-column relation-column object-column time-column end-column
     test-from time-unit date-format encoding delimiter sheet count-column bipartite no-bipartite
     observed-until"""
 TRAINING = f"{SETTINGS} out max-time quiet"
+ASKING = f"""RUN {COMPUTING} model subject relation relation-pattern object at until as-of queries encoding
+    out plot overwrite"""
 FLAGS = {
     "demo": f"{COMPUTING} out plot resume overwrite",
     "inspect": f"DATA {READING} {SETTINGS}",
@@ -58,6 +69,9 @@ FLAGS = {
     "forecast": f"""RUN {COMPUTING} model subject object relation at until as-of queries top candidates
         coverage min-probability plot out encoding relation-pattern every-subject skip-unknown new quiet
         overwrite""",
+    "chance": f"{ASKING} skip-unknown quiet",
+    "watch": f"{ASKING} top sort new by every-subject report",
+    "surprises": f"{ASKING} top sort new by every-subject report",
     "names": "RUN TEXT top",
     "update": f"RUN DATA {COMPUTING} model {READING} replace-from dry-run replace-until force undo",
     "refit": f"RUN {TRAINING} tail resume overwrite",

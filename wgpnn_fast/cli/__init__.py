@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from wgpnn_fast import __version__
 from wgpnn_fast.cli import (
+    chance,
     compare,
     demo,
     evaluate,
@@ -20,14 +21,19 @@ from wgpnn_fast.cli import (
     names,
     refit,
     search,
+    surprises,
     train,
     update,
+    watch,
 )
 from wgpnn_fast.cli.printing import say
 from wgpnn_fast.errors import InputError, RunError, Unfinished
 from wgpnn_fast.events.provenance import UnclearColumns
 
-COMMANDS = (demo, inspect, train, evaluate, compare, forecast, names, update, refit, search, info)
+COMMANDS = (
+    *(demo, inspect, train, chance, watch, surprises, forecast, names),
+    *(evaluate, compare, update, refit, search, info),
+)
 USER_MISTAKE = 2
 _CLOSED_PIPE = 141  # 128 + SIGPIPE
 _PATH_MISTAKES = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

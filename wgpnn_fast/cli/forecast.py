@@ -1,14 +1,12 @@
 """`wgpnn forecast`."""
 
-import io
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.name_flags import add_relations
-from wgpnn_fast.cli.printing import say, show
+from wgpnn_fast.cli.printing import say, show, show_csv
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.output.files import PLOT_SUFFIXES, TABLE_SUFFIXES, check_output
 from wgpnn_fast.output.text import aligned, counted, steps_text
@@ -146,8 +144,6 @@ def _share(share: float) -> str:
 
 
 def _show_many(arguments: Namespace, questions: "Questions", forecasts: "Forecasts") -> None:
-    from wgpnn_fast.output.tables import write_csv
-
     say(*(f"Warning: {sentence}" for sentence in questions.warnings + forecasts.warnings()))
     say(*(f"Skipped query {row['query']}: {row['cause']}" for row in questions.skipped[1:MOST_SKIPPED_SHOWN]))
     if len(questions.skipped) > MOST_SKIPPED_SHOWN and not arguments.json:
@@ -161,12 +157,8 @@ def _show_many(arguments: Namespace, questions: "Questions", forecasts: "Forecas
         show(arguments, {"forecasts": listed, "skipped": questions.skipped}, list)
     elif arguments.out is not None:
         show(arguments, {}, lambda _: [f"Wrote {counted(len(forecasts), 'forecast')} to {arguments.out}."])
-    elif sys.stdout.isatty():
-        text = io.StringIO()
-        write_csv(forecasts.table(questions), text)
-        show(arguments, {}, lambda _: text.getvalue().rstrip("\n").split("\n"))
     else:
-        write_csv(forecasts.table(questions), sys.stdout)
+        show_csv(forecasts.table(questions))
 
 
 def _is_batch(arguments: Namespace) -> bool:

@@ -1,12 +1,16 @@
 """Results go to standard output, all else to standard error. Names cannot act on the terminal in either."""
 
+import io
 import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wgpnn_fast.output.text import aligned, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_NAMES_SHOWN = 5
 
@@ -19,6 +23,16 @@ def show(
         print(json.dumps(result, indent=2, allow_nan=False))
     else:
         print("\n".join(map(printable, describe(result))))
+
+
+def show_csv(table: "pd.DataFrame") -> None:
+    from wgpnn_fast.output.tables import write_csv
+
+    if sys.stdout.isatty():
+        write_csv(table, text := io.StringIO())
+        print("\n".join(map(printable, text.getvalue().rstrip("\n").split("\n"))))
+    else:
+        write_csv(table, sys.stdout)
 
 
 def say(*lines: str) -> None:

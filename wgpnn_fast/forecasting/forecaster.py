@@ -15,6 +15,11 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.provenance import ReadOptions
 from wgpnn_fast.forecasting.answers import answer
 from wgpnn_fast.forecasting.catalog import events_frame
+from wgpnn_fast.forecasting.chances.answers import chance_table
+from wgpnn_fast.forecasting.chances.asking import read_batch
+from wgpnn_fast.forecasting.chances.lists import Order
+from wgpnn_fast.forecasting.chances.results import Brief, write_chances
+from wgpnn_fast.forecasting.chances.scope import Scope
 from wgpnn_fast.forecasting.query_rows import FIELDS
 from wgpnn_fast.forecasting.questions import Interpreter, Questions
 from wgpnn_fast.forecasting.scores import score
@@ -24,6 +29,7 @@ from wgpnn_fast.ops.modes import default_modes, methods_in_default_modes
 from wgpnn_fast.output.files import (
     PLOT_SUFFIXES,
     TABLE_SUFFIXES,
+    Outputs,
     check_output,
     user_path,
 )
@@ -50,6 +56,90 @@ class Forecaster:
     def relations(self) -> tuple[str, ...]:
         """The relations' names. A name's position is its id."""
         return self._run.events.relations
+
+    def chance(
+        self,
+        queries: Any,
+        as_of: Any = None,
+        *,
+        skip_unknown: bool = False,
+        out: str | Path | None = None,
+        plot: str | Path | None = None,
+        overwrite: bool = False,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """Whether each row's event happens from its `time` to its `until`, and when the next one comes.
+
+        `queries` is a frame, a file, a list of mappings or one mapping. A null subject, relation or object
+        means any, and a list or a compiled pattern any of these. A row sees only the events before its own
+        time, and before `as_of`. The result has a row for each, with the index of a pandas frame.
+        """
+        outputs = Outputs(out, plot, None, overwrite)
+        outputs.check(queries)
+        self._run.require_chances()
+        batch = read_batch(self._interpreter, queries, {}, as_of, skip_unknown=skip_unknown)
+        table = chance_table(self._run, batch, progress)
+        _warn(table.attrs["warnings"])
+        write_chances(self._run, batch, table, outputs)
+        return table.set_axis(queries.index) if isinstance(queries, pd.DataFrame) else table
+
+    def watch(
+        self,
+        at: Any = None,
+        until: Any = None,
+        top: int | None = None,
+        subject: Any = None,
+        relation: Any = None,
+        object: Any = None,
+        sort: str = "chance",
+        new: bool = False,
+        *,
+        by: str = "fact",
+        every_subject: bool = False,
+        queries: Any = None,
+        as_of: Any = None,
+        out: str | Path | None = None,
+        plot: str | Path | None = None,
+        report: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> pd.DataFrame:
+        """The facts of a coming period, within the given names. `sort` is "chance", "rising" or "falling".
+
+        `by` makes a row a "fact", a "pair", a "subject", a "relation" or an "object", and `queries` gives the
+        rows to rank. The frame's `attrs` hold the period, the cut-off and the warnings.
+        """
+        asked = {"subject": subject, "relation": relation, "object": object, "at": at, "until": until}
+        rows = {"past": False, "by": by, "every_subject": every_subject, "queries": queries}
+        return self._list(asked, as_of, rows, Order(top, sort, new), Outputs(out, plot, report, overwrite))
+
+    def surprises(
+        self,
+        at: Any = None,
+        until: Any = None,
+        top: int | None = None,
+        subject: Any = None,
+        relation: Any = None,
+        object: Any = None,
+        sort: str = "chance",
+        new: bool = False,
+        *,
+        by: str = "fact",
+        every_subject: bool = False,
+        queries: Any = None,
+        as_of: Any = None,
+        out: str | Path | None = None,
+        plot: str | Path | None = None,
+        report: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> pd.DataFrame:
+        """What `happened` against the odds in a past period, and then what was expected and did not.
+
+        The two share the `top` rows. `sort` "rising" keeps only the first, and "falling" only the second. The
+        other arguments are those of `watch`.
+        """
+        asked = {"subject": subject, "relation": relation, "object": object, "at": at, "until": until}
+        rows = {"past": True, "by": by, "every_subject": every_subject, "queries": queries}
+        return self._list(asked, as_of, rows, Order(top, sort, new), Outputs(out, plot, report, overwrite))
 
     def forecast(
         self,
@@ -228,6 +318,15 @@ class Forecaster:
         table = forecasts.table(questions)
         table.attrs["skipped"] = questions.skipped
         return table
+
+    def _list(
+        self, asked: dict[str, Any], as_of: Any, rows: dict[str, Any], order: Order, outputs: Outputs
+    ) -> pd.DataFrame:
+        outputs.check(rows["queries"])
+        brief = Brief.of(Scope(self._run, self._interpreter, asked, as_of, **rows), order)
+        _warn(brief.scope.warnings, depth=1)
+        brief.write(outputs)
+        return brief.to_frame()
 
     def _use(self, run: Run) -> None:
         self._run = run

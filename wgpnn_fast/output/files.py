@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.output.ownership import enclosing_run, is_own_output, seal
@@ -45,6 +46,20 @@ def check_output(
     if not overwrite and target.exists() and (reason := _reason_to_keep(target, suffix, inputs)):
         raise InputError(f"{path} {reason}. Name another file, or pass --overwrite to replace it.")
     return suffix
+
+
+class Outputs(NamedTuple):
+    """The table, the plot and the page that a command may be asked for."""
+
+    out: str | Path | None
+    plot: str | Path | None
+    report: str | Path | None
+    overwrite: bool
+
+    def check(self, *inputs: object) -> None:
+        for path, suffixes in zip(self[:3], (TABLE_SUFFIXES, PLOT_SUFFIXES, REPORT_SUFFIXES), strict=True):
+            if path is not None:
+                check_output(path, suffixes, self.overwrite, inputs)
 
 
 @contextmanager

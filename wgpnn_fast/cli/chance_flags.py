@@ -1,0 +1,75 @@
+"""What `chance`, `watch` and `surprises` share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from wgpnn_fast.cli import flags
+from wgpnn_fast.cli.name_flags import add_relations
+from wgpnn_fast.cli.printing import say, show
+from wgpnn_fast.output.files import Outputs
+from wgpnn_fast.output.text import counted
+
+
+def add_question(parser: ArgumentParser, title: str, default_time: str, queries: str) -> Any:
+    group = parser.add_argument_group(title)
+    add = group.add_argument
+    add("--subject", metavar="NAME", action="append", help="repeat it for several (default: any subject)")
+    add_relations(group)
+    add("--object", metavar="NAME", action="append", help="repeat it for several (default: any object)")
+    add("--at", metavar="TIME", help=f"the period's start (default: {default_time})")
+    add("--until", metavar="TIME", help="its end, inclusive (default: one step)")
+    add("--as-of", metavar="TIME", help="take the chances from the events before this time, for a back-test")
+    add("--queries", metavar="FILE", help=f"{queries}; the flags fill its gaps")
+    add("--encoding", help="of that file, if it is not UTF-8, such as cp1252 or utf-16")
+    return group
+
+
+def add_outputs(parser: ArgumentParser, plot: str) -> Any:
+    group = parser.add_argument_group("files")
+    group.add_argument("--out", metavar="FILE", help="write the table as .csv, .tsv or .parquet")
+    group.add_argument("--plot", metavar="FILE", help=f"draw {plot} as .png, .svg or .pdf")
+    flags.add_overwrite(parser)
+    flags.add_run(parser)
+    return group
+
+
+def asked(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("subject", "relation", "object", "at", "until")}
+
+
+def add_list(parser: ArgumentParser, default_time: str, sorts: str, new: str) -> None:
+    add_question(parser, "what to rank", default_time, "rank only the rows of this table of names")
+    add = parser.add_argument_group("the list").add_argument
+    add("--top", metavar="N", type=int, help="most rows (default: 20)")
+    add("--sort", choices=("chance", "rising", "falling"), default="chance", help=sorts)
+    add("--new", action="store_true", help=new)
+    text = "what a row is: a fact, two entities under any relation, or one name with any others"
+    add("--by", choices=("fact", "pair", "subject", "relation", "object"), default="fact", help=text)
+    add("--every-subject", action="store_true", help="list the --top rows of each subject")
+    text = "write a brief with plots, as one .html file"
+    add_outputs(parser, "the list").add_argument("--report", metavar="FILE", help=text)
+
+
+def run_list(arguments: Namespace, past: bool) -> None:
+    outputs = Outputs(arguments.out, arguments.plot, arguments.report, arguments.overwrite)
+    outputs.check(arguments.queries)
+    from wgpnn_fast.forecasting.chances.lists import Order
+    from wgpnn_fast.forecasting.chances.results import Brief
+    from wgpnn_fast.forecasting.chances.scope import Scope
+    from wgpnn_fast.forecasting.chances.wording import list_lines
+    from wgpnn_fast.forecasting.questions import Interpreter
+
+    order = Order(arguments.top, arguments.sort, arguments.new)
+    trained = flags.open_given_run(arguments)
+    options = {name: getattr(arguments, name) for name in ("by", "every_subject", "queries", "encoding")}
+    scope = Scope(
+        trained, Interpreter(trained.events), asked(arguments), arguments.as_of, past=past, **options
+    )
+    brief = Brief.of(scope, order)
+    brief.write(outputs)
+    result = brief.to_json()
+    if arguments.every_subject and arguments.out is not None and not arguments.json:
+        say(*(f"Warning: {sentence}" for sentence in result["warnings"]))
+        show(arguments, {}, lambda _: [f"Wrote {counted(len(result['facts']), 'row')} to {arguments.out}."])
+    else:
+        show(arguments, result, list_lines)
