@@ -14,6 +14,7 @@ from wgpnn_fast.evaluation import charts, relations
 from wgpnn_fast.evaluation.protocol import Protocol
 from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.runs.relations import relation_shares
 from wgpnn_fast.runs.run import open_run
 
 MARKUP = ("<script>alert(1)</script>", '"><img src=x>', "{{ 7 * 7 }}", "R&D – Zürich")
@@ -113,8 +114,9 @@ def test_relations_are_ranked_as_a_plain_loop_ranks_them(live, steps, filter, mo
     expected = {"model": [], "counts": []}
     for s, p, o, t in (fact for fact in facts if fact[3] >= start):
         cutoff = t if steps == "single" else start
-        shares = relations.relation_shares(run, *np.array([[s], [o], [t], [cutoff]]))[0]
+        shares = relation_shares(run, *np.array([[s], [o], [t], [cutoff]]))[0]
         counts = [sum(fact[:3] == [s, q, o] and fact[3] < cutoff for fact in facts) for q in range(4)]
+        counts += np.bincount([fact[1] for fact in facts if fact[3] < cutoff], minlength=4) / len(facts)
         rivals = [q for q in range(4) if q != p and (filter == "raw" or [s, q, o, t] not in facts)]
         for name, scores in (("model", shares), ("counts", counts)):
             expected[name].append(1 + sum((np.sign(scores[q] - scores[p]) + 1) / 2 for q in rivals))

@@ -1,8 +1,8 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
+from wgpnn_fast.evaluation.protocol import Protocol
+from wgpnn_fast.evaluation.relations import evaluate_relations
 from wgpnn_fast.runs.relations import ANY, relation_shares, shares_by_counts
 from wgpnn_fast.runs.run import open_run
 
@@ -38,8 +38,18 @@ def test_a_pair_weighs_the_counts_by_the_forecast_share(run, forecaster):
         np.testing.assert_allclose(shares, expected / expected.sum(), rtol=1e-3, atol=2e-3)
 
 
-def test_a_run_with_chances_is_asked_for_its_rates(run):
-    chances = SimpleNamespace(relation_rates=lambda *_: np.array([[0.1, 0.3, 0.0]]))
-    one, step = np.array([1]), np.array([120])
-    shares = relation_shares(SimpleNamespace(chances=chances, history=run.history), one, one, step, step)
-    np.testing.assert_allclose(shares, [[0.25, 0.75, 0]])
+def test_a_run_with_chances_takes_its_rates_and_for_a_pair_the_counts_too(run, monkeypatch):
+    monkeypatch.setattr(run.chances, "relation_rates", lambda *_: np.array([[0.1, 0.3, 0.0]] * 2))
+    asked = np.array([[1, ANY, 120, 120], [1, 2, 120, 120]]).T
+    rates = np.array([0.25, 0.75, 0])
+    expected = [rates, (rates + shares_by_counts(run, *asked)[1]) / 2]
+    np.testing.assert_allclose(relation_shares(run, *asked), expected)
+
+
+def test_evaluate_scores_the_shares_that_a_forecast_shows(run):
+    table = evaluate_relations(run, Protocol("test", "single", "time")).ranks()[-5:]
+    ids = [[run.events.entities.index(name) for name in table[side]] for side in ("subject", "object")]
+    steps = np.array([run.events.axis.step_of(time) for time in table["time"]])
+    shares = relation_shares(run, *np.array(ids), steps, steps)
+    relations = [run.events.relations.index(name) for name in table["relation"]]
+    np.testing.assert_allclose(table["probability"], shares[np.arange(5), relations], rtol=1e-4)

@@ -10,7 +10,7 @@ from wgpnn_fast.evaluation.protocol import Protocol
 from wgpnn_fast.evaluation.ranks import Ranks, rank_answers, rank_metrics
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Targets
-from wgpnn_fast.runs.relations import relation_shares, shares_by_counts
+from wgpnn_fast.runs.relations import blend, relation_counts, shares_by_chances, shares_by_counts
 from wgpnn_fast.runs.run import Run
 
 METHOD = (
@@ -32,16 +32,16 @@ def evaluate_relations(run: Run, protocol: Protocol) -> Evaluation:
     cutoffs = times if protocol.steps == "single" else np.full_like(times, protocol.bounds(events)[0])
     targets = Targets(np.append(starts, len(facts)), np.ascontiguousarray(facts[:, 1]))
     # Without chances, the run's own ranking is the second baseline.
-    has_chances = getattr(run, "chances", None) is not None
+    has_chances = run.chances is not None
 
     tiles, probability = [], []
     rows_to_do = row_tiles(len(times), len(events.relations), _SCORES_AT_ONCE)
     for rows in tqdm(rows_to_do, "ranking relations", leave=False, delay=_PATIENCE, disable=None):
         asked, answers = (subjects[rows], objects[rows], times[rows], cutoffs[rows]), targets[rows]
-        shares = relation_shares(run, *asked)
+        by_counts = shares_by_counts(run, *asked)
+        shares = blend(shares_by_chances(run, *asked), by_counts) if has_chances else by_counts
         counts = _pair_counts(run.history, subjects[rows], objects[rows], cutoffs[rows])
-        scores = shares, counts, shares_by_counts(run, *asked) if has_chances else shares
-        tiles.append([rank_answers(each, answers) for each in scores])
+        tiles.append([rank_answers(each, answers) for each in (shares, counts, by_counts)])
         probability.append(shares[rows_of(answers.offsets), answers.objects])
     model, pair_counts, share_by_counts = (Ranks.join(list(parts)) for parts in zip(*tiles, strict=True))
 
@@ -66,8 +66,9 @@ def evaluate_relations(run: Run, protocol: Protocol) -> Evaluation:
 
 
 def _pair_counts(history: History, subjects: Ints, objects: Ints, cutoffs: Ints) -> Floats:
-    """[B, R] the steps before the cut-off in which the subject had each relation with the object."""
-    counts = np.zeros((len(subjects), history.relation_count))
+    """[B, R] the steps in which the subject had each relation with the object. Everyone's break ties."""
+    counts = relation_counts(history, cutoffs)
+    counts /= counts.sum(axis=1, keepdims=True) + 1
     for row, link in enumerate(zip(subjects, objects, cutoffs, strict=True)):
         relations = history.link_events(*link)[1]
         np.add.at(counts[row], relations[relations < history.relation_count], 1)

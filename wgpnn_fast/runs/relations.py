@@ -24,8 +24,22 @@ _COUNTS_AT_ONCE = 2**20
 
 def relation_shares(run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
     """From the run's chances if it has them. A relation with no event before the cut-off gets 0."""
+    asked = subjects, objects, times, cutoffs
     if run.chances is None:
-        return shares_by_counts(run, subjects, objects, times, cutoffs)
+        return shares_by_counts(run, *asked)
+    shares, both = shares_by_chances(run, *asked), (subjects != ANY) & (objects != ANY)
+    if both.any():
+        shares[both] = blend(shares[both], shares_by_counts(run, *(column[both] for column in asked)))
+    return shares
+
+
+def blend(by_chances: Floats, by_counts: Floats) -> Floats:
+    """Between two entities, the mean ranks better than either does (on ICEWS14's validation split)."""
+    return (by_chances + by_counts) / 2
+
+
+def shares_by_chances(run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
+    assert run.chances is not None
     rates = run.chances.relation_rates(subjects, objects, times, cutoffs)
     return _normalised(rates * (relation_counts(run.history, cutoffs) > 0))
 
