@@ -12,7 +12,12 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.synthetic import generate
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.models.evidence.model import EvidenceModel
+from wgpnn_fast.runs.run import open_run
+from wgpnn_fast.training.train import train_run
 from wgpnn_fast.uncertainty.calibration import Calibration, fit_calibration
+from wgpnn_fast.uncertainty.observations import Shares, observe, sample_queries, with_longer_horizons
+from wgpnn_fast.uncertainty.temperature import fit_temperature, query_features
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +43,15 @@ def favourite_bands(outlook):
     return outlook.bands(np.arange(len(outlook.queries)), outlook.leaders[:, 0])
 
 
+def truth_is_held(outlook, world):
+    bands = favourite_bands(outlook)
+    truth = np.array([world.probabilities(*pair, 0) for pair in world.pairs])
+    truth = truth[np.arange(len(truth)), outlook.leaders[:, 0]]
+    return (bands.low <= truth) & (truth <= bands.high)
+
+
 def history_groups(outlook):
-    return np.digitize(outlook.history.pair_counts(outlook.queries)[:, -2], [4, 16, 64])
+    return np.digitize(outlook.history.pair_counts(outlook.queries).total, [4, 16, 64])
 
 
 def test_calibration_repairs_an_overconfident_model(run):
@@ -55,6 +67,36 @@ def test_sets_have_their_coverage_and_beat_a_fixed_size(run, steps, coverage):
     assert metrics["set_size"] < metrics["top_k_size"]
 
 
+def test_each_direction_is_calibrated_where_the_two_differ():
+    """Many households choose among a few goods: what one buys is far easier to tell than who buys it."""
+    random = np.random.default_rng(0)
+    households = random.integers(0, 150, 12_000)
+    goods = 150 + (households + random.geometric(0.4, len(households))) % 12
+    facts = np.column_stack((households, 0 * goods, goods, random.integers(0, 200, len(goods))))
+    model, history = counting_run(Events.from_facts(facts), sharpness=1.6)
+    calibration = fit_calibration(model, history)
+    for fit in (calibration, replace(calibration, revisions=[[], []])):
+        for direction in evaluate(model, history, fit).metrics["by_direction"]:
+            assert 0.87 <= direction["set_coverage"] <= 0.94 and direction["ece"] < 0.04
+
+
+def test_no_cutoff_of_the_fit_lies_where_the_weights_know_what_follows(run):
+    history = run[1]
+    asked = sample_queries(history, history.events.part("valid"), Shares())
+    queries, _ = with_longer_horizons(history, *asked)
+    assert queries.cutoff.min() == history.events.split.valid_start and queries.horizon.max() > 10
+
+
+def test_the_sets_see_each_fact_under_a_temperature_that_was_fitted_without_it(run):
+    model, history, _ = run
+    observed = observe(model, history, *sample_queries(history, history.events.part("valid"), Shares(0.3)))
+    features = query_features(history, observed.queries, observed.digest)
+    half = np.arange(len(features)) % 2
+    spoiled = replace(observed, correct=np.where(half[observed.rows], 0, observed.correct))
+    before, after = (fit_temperature(features, each, half)[1] for each in (observed, spoiled))
+    assert torch.equal(before[1::2], after[1::2]) and (after[::2] < before[::2]).all()
+
+
 def test_a_set_is_the_best_answers_and_never_empty(run, generated):
     outlook = outlook_of(run, generated.pairs[:30])
     np.testing.assert_allclose(outlook.probability.sum(axis=1), 1, atol=1e-5)
@@ -67,11 +109,20 @@ def test_a_set_is_the_best_answers_and_never_empty(run, generated):
 
 def test_bands_hold_the_truth_for_thin_and_busy_pairs(run, generated):
     outlook = outlook_of(run, generated.pairs)
-    bands, groups = favourite_bands(outlook), history_groups(outlook)
-    truth = np.array([generated.probabilities(*pair, 0) for pair in generated.pairs])
-    truth = truth[np.arange(len(truth)), outlook.leaders[:, 0]]
-    held = (bands.low <= truth) & (truth <= bands.high)
+    held, groups = truth_is_held(outlook, generated), history_groups(outlook)
     assert 0.85 <= held.mean() <= 0.95
+    assert min(held[groups == group].mean() for group in range(4)) >= 0.8
+
+
+def test_the_default_models_bands_hold_the_truth(tmp_path, monkeypatch):
+    monkeypatch.setattr(EvidenceModel, "has_hazard", False)
+    world = generate(entities=100, relations=4, pairs=400, steps=150)
+    train_run(world.events, tmp_path, {"dim": 16, "epochs": 2, "threads": 1}, progress=False)
+    trained = open_run(tmp_path)
+    assert trained.calibration.amplitude
+    outlook = outlook_of((trained.model, trained.history, trained.calibration), world.pairs)
+    held, groups = truth_is_held(outlook, world), history_groups(outlook)
+    assert 0.85 <= held.mean() <= 0.96
     assert min(held[groups == group].mean() for group in range(4)) >= 0.8
 
 
@@ -90,7 +141,8 @@ def test_the_fitted_variance_beats_the_best_constant(run):
 
 def test_only_a_forecast_beyond_the_calibrated_horizons_is_warned(run):
     calibration = run[2]
-    assert calibration.max_horizon >= 20
+    start, stop = run[1].events.split.bounds("valid")
+    assert calibration.max_horizon == stop - start - 1
     assert calibration.warnings(calibration.max_horizon) == []
     assert "beyond the calibrated horizon" in calibration.warnings(calibration.max_horizon + 1)[0]
 
@@ -115,6 +167,7 @@ def test_no_test_fact_reaches_the_fit_and_it_uses_no_global_randomness():
     other = Events.from_facts(scrambled, events.entities, events.relations, split=events.split)
     state = torch.get_rng_state()
     first, second = (fit_calibration(*counting_run(data)).to_dict() for data in (events, other))
+    assert first.pop("revisions") != second.pop("revisions")  # these follow the test split, step by step
     assert first["amplitude"] and first == second
     assert torch.equal(state, torch.get_rng_state())
 

@@ -1,29 +1,34 @@
-"""Split-conformal answer sets: the top answer, and every object whose probability clears a threshold.
+"""What to answer: conformal sets that hold the truth so often, and the risk of giving only sure answers.
 
-Of all sets with a given overall coverage, those cut at one probability are the smallest on average.
+A set is the top answer and every object whose probability clears a threshold. Of all sets with a given
+coverage over a kind of query, those cut at one probability are the smallest on average.
 """
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from wgpnn_fast.arrays import Floats
+from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.queries import Queries
 
 SET_ASSUMPTION = (
-    "A set's coverage is an average over many forecasts. It holds if coming events resemble those of "
-    "the validation period, which drift can break."
+    "A set's coverage is an average over many forecasts. It holds if coming events resemble those that "
+    "calibrated the run, which sudden drift can break."
 )
 STORED_QUANTILES = 400
 # A probability below exp(−100) counts as zero.
 LARGEST_SURPRISE = 100.0
 # Added to a limit, so that rounding never shuts out the objects that tie with it.
 SLACK = 0.002
-# Horizons get thresholds of their own in ranges that grow fourfold, joined until they hold this many facts.
-FEWEST_FACTS = 1000
+# A kind of query, or a range of horizons, gets thresholds of its own from so many facts on.
+FEWEST_FACTS = 300
 
 
 def check_coverage(coverage: float) -> None:
@@ -31,13 +36,25 @@ def check_coverage(coverage: float) -> None:
         raise InputError(f"The coverage must be a fraction between 0 and 1, such as 0.9, not {coverage}.")
 
 
+def query_kinds(history: History, queries: Queries) -> Ints:
+    """[B, 2]: the direction and the relation, which keep their numbers when an update adds relations."""
+    return np.column_stack(np.divmod(queries.relation, history.relation_count))
+
+
 @dataclass(frozen=True)
 class Quantiles:
-    """The surprises (−log p of the true answer) of validation facts from `first_horizon` on."""
+    """The surprises (−log p of the true answer) of one kind's validation facts, from `first_horizon` on."""
 
     first_horizon: int
     facts: int
     surprises: list[float]  # ascending; the i-th of m has rank ⌈(i + 1) · facts / m⌉
+    kind: list[int] = field(default_factory=list)  # the first columns of `query_kinds`; none for any query
+
+    @classmethod
+    def of(cls, surprise: Floats, first_horizon: int, kind: list[int]) -> Self:
+        stored = min(STORED_QUANTILES, len(surprise))
+        ranks = -(-np.arange(1, stored + 1) * len(surprise) // stored)
+        return cls(first_horizon, len(surprise), np.sort(surprise)[ranks - 1].round(4).tolist(), kind)
 
     def limit(self, coverage: float) -> float:
         """The largest surprise in a set. With too few facts to vouch for the coverage, there is none."""
@@ -47,9 +64,63 @@ class Quantiles:
         surprise = self.surprises[max(rank - 1, 0) * len(self.surprises) // self.facts]
         return surprise + SLACK if surprise < LARGEST_SURPRISE else math.inf
 
+    def coverage_needed(self, surprise: Floats) -> Floats:
+        """The inverse of `limit`: the lowest coverage whose set holds each of these."""
+        below = np.searchsorted(self._ordered, np.minimum(surprise, LARGEST_SURPRISE) - SLACK)
+        return np.where(below, -(-below * self.facts // len(self.surprises)) + 1e-6, 0) / (self.facts + 1)
 
-def fit_quantiles(horizon: Floats, surprise: Floats) -> list[Quantiles]:
-    """Quantiles by range of horizon. A fact that was the top answer is in every set: give it surprise 0."""
+    @cached_property
+    def _ordered(self) -> Floats:
+        return np.array(self.surprises)
+
+
+@dataclass(frozen=True)
+class SetRules:
+    """A query takes the quantiles of the narrowest kind that it is of, and of its range of horizons."""
+
+    groups: list[Quantiles]  # narrower kinds come later, and so do a kind's longer horizons
+
+    @classmethod
+    def fit(cls, kinds: Ints, horizon: Floats, surprise: Floats) -> Self:
+        """From rows of facts. One that was the top answer is in every set: give it surprise 0."""
+        groups: list[Quantiles] = []
+        left = np.ones(len(surprise), bool)  # not yet in a narrower kind
+        for columns in reversed(range(kinds.shape[1] + 1)):
+            found, counts = np.unique(kinds[horizon == 0, :columns], axis=0, return_counts=True)
+            for kind in found[counts >= FEWEST_FACTS].tolist() if columns else [[]]:
+                facts = (kinds[:, :columns] == kind).all(axis=1)
+                if (facts & left & (horizon == 0)).sum() >= FEWEST_FACTS:
+                    facts &= left
+                groups[:0] = _by_horizon(horizon[facts], surprise[facts], kind)
+                left &= ~facts
+        return cls(groups)
+
+    def limits(self, kinds: Ints, horizon: Floats, coverage: Floats) -> Floats:
+        """For each query, the largest −log p that an object in its set may have."""
+        limits = np.full(len(horizon), np.inf)
+        for group, rows in self._assign(kinds, horizon):
+            coverages, places = np.unique(coverage[rows], return_inverse=True)
+            limits[rows] = np.array([group.limit(each) for each in coverages])[places]
+        return limits
+
+    def coverage_needed(self, kinds: Ints, surprise: Floats) -> Floats:
+        """For each single-step fact, the lowest coverage whose set holds it."""
+        needed = np.zeros(len(surprise))
+        for group, rows in self._assign(kinds, np.zeros(len(surprise))):
+            needed[rows] = group.coverage_needed(surprise[rows])
+        return needed
+
+    def _assign(self, kinds: Ints, horizon: Floats) -> Iterator[tuple[Quantiles, Ints]]:
+        chosen = np.full(len(horizon), -1)
+        for number, group in enumerate(self.groups):
+            of_kind = (kinds[:, : len(group.kind)] == group.kind).all(axis=1)
+            chosen[of_kind & (horizon >= group.first_horizon)] = number
+        for number in np.unique(chosen[chosen >= 0]):
+            yield self.groups[number], np.flatnonzero(chosen == number)
+
+
+def _by_horizon(horizon: Floats, surprise: Floats, kind: list[int]) -> list[Quantiles]:
+    """A step ahead, and then ranges that grow fourfold, joined until they hold enough facts."""
     starts = [0]
     edge = 1
     while edge <= horizon.max():
@@ -57,23 +128,8 @@ def fit_quantiles(horizon: Floats, surprise: Floats) -> list[Quantiles]:
         if edge == 1 or min(before, after) >= FEWEST_FACTS:
             starts.append(edge)
         edge *= 4
-    groups = np.searchsorted(starts, horizon, side="right") - 1
-    return [_quantiles(start, np.sort(surprise[groups == group])) for group, start in enumerate(starts)]
-
-
-def surprise_limits(quantiles: list[Quantiles], horizon: Floats, coverage: float) -> Floats:
-    """For each horizon, the largest −log p that an object in the set may have."""
-    check_coverage(coverage)
-    if not quantiles:
-        return np.full(len(horizon), np.inf)
-    groups = np.searchsorted([group.first_horizon for group in quantiles[1:]], horizon, side="right")
-    return np.array([group.limit(coverage) for group in quantiles])[groups]
-
-
-def _quantiles(first_horizon: int, ordered: Floats) -> Quantiles:
-    stored = min(STORED_QUANTILES, len(ordered))
-    ranks = -(-np.arange(1, stored + 1) * len(ordered) // stored)
-    return Quantiles(first_horizon, len(ordered), ordered[ranks - 1].round(4).tolist())
+    ranges = np.searchsorted(starts, horizon, side="right") - 1
+    return [Quantiles.of(surprise[ranges == number], start, kind) for number, start in enumerate(starts)]
 
 
 THRESHOLDS = np.arange(100) / 100

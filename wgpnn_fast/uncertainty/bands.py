@@ -1,11 +1,12 @@
 """The variance of an object's logit: the GP's own, scaled until it explains the pair's next events.
 
-    variance = amplitude · (σ² + floor)^κ · (1 + horizon)^λ
+    variance = amplitude · (σ² + floor)^κ · (1 + horizon)^λ + drift · (1 + rate · horizon)
     amplitude = 0.8 · v + 0.15 · √v · exp(network(inputs)),   v = 1 / (hits + ½) + 1 / (misses + ½)
 
 v is the variance of log-odds counted from the pair's own past. Eight draws can hardly tell a small variance
-from none, so without that first term the fit often made bands too narrow. The network adds drift and the
-model's own error. κ and λ are positive: the variance follows the GP's shape and grows with the horizon.
+from none, so without that first term the fit often made bands too narrow. The network adds the model's own
+error. κ and λ are positive: the variance follows the GP's shape and grows with the horizon. The last term is
+a random walk of the true logit, which no number of past events removes.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.history.timeline import Timeline, events_before, find_series, lower_bound
 from wgpnn_fast.uncertainty.logit_normal import LARGEST_VARIANCE, VARIANCE_GRID, tabulate_log_loss
 from wgpnn_fast.uncertainty.network import Network, fit_network
+from wgpnn_fast.uncertainty.observations import Observations
+from wgpnn_fast.uncertainty.temperature import log_odds_against_best
 
 COUNTING_SHARE = 0.8
 EXCESS_SHARE = 0.15
@@ -30,9 +33,14 @@ GP_FLOOR = 0.1
 # The least and the most that κ and λ can be.
 LEAST_POWERS = (0.1, 0.03)
 MOST_POWERS = (1.0, 0.5)
+# The least drift, and the medians of the priors on the rest of it and on its rate, which is per step.
+LEAST_DRIFT, USUAL_DRIFT, USUAL_RATE = 0.02, 0.05, 0.1
 # Without a fit, bands allow for this much error in the logit on top of twice the counting variance.
 UNFITTED_VARIANCE = 2.5
 DECAY = 10.0
+# A fit needs so many validation queries whose pair has a further event, from so many pairs.
+FEWEST_REPEATS, FEWEST_REPEATING_PAIRS = 200, 20
+MOST_REPEATS = 6000
 
 
 class BandInputs(NamedTuple):
@@ -62,16 +70,20 @@ def gather_band_inputs(
 class Amplitude:
     network: Network
     powers: Tensor  # κ and λ, before they are squeezed into their ranges
+    walk: Tensor  # the drift and its rate, in deviations of their priors; empty in version 1, which has none
 
     def variance(self, inputs: BandInputs) -> Floats:
-        return _variance(self.network(inputs.features), self.powers, inputs).numpy()
+        return _variance(self.network(inputs.features), self.powers, self.walk, inputs).numpy()
 
     def to_dict(self) -> dict[str, Any]:
-        return {"network": self.network.to_dict(), "powers": self.powers.tolist()}
+        return {"network": self.network.to_dict(), "powers": self.powers.tolist(), "walk": self.walk.tolist()}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(Network.from_dict(stored["network"]), torch.tensor(stored["powers"], dtype=torch.float32))
+        powers, walk = (
+            torch.tensor(x, dtype=torch.float32) for x in (stored["powers"], stored.get("walk", []))
+        )
+        return cls(Network.from_dict(stored["network"]), powers, walk)
 
 
 def unfitted_variance(inputs: BandInputs) -> Floats:
@@ -80,30 +92,54 @@ def unfitted_variance(inputs: BandInputs) -> Floats:
     return _capped(variance)
 
 
-def fit_amplitude(inputs: BandInputs, probability: Floats, hits: Ints, draws: Ints) -> Amplitude:
+def fit_amplitude(history: History, observed: Observations, sharpness: Tensor) -> Amplitude | None:
+    """Fits to the leaders of validation queries whose pair recurs there, if there are enough of them."""
+    drawn = draw_next_objects(history, observed.queries, stop=history.events.split.test_start)
+    # The likelihood of a single draw does not depend on the variance.
+    repeats = np.flatnonzero(drawn[:, 1] >= 0)
+    queries = observed.queries[repeats]
+    pairs = np.unique(queries.subject * 2 * history.relation_count + queries.relation)
+    if (queries.horizon == 0).sum() < FEWEST_REPEATS or len(pairs) < FEWEST_REPEATING_PAIRS:
+        return None
+    repeats = np.random.default_rng(0).permutation(repeats)[:MOST_REPEATS]
+    observed, sharpness = observed[repeats], sharpness[repeats]
+    leaders, top = observed.digest.leaders, torch.sigmoid(-log_odds_against_best(observed.digest, sharpness))
+    falls = np.exp(-sharpness.numpy()[:, None] * observed.digest.leader_gaps)
+    probability = (top.numpy()[:, None] * falls).ravel()
+    rows, gp_variance = np.repeat(np.arange(len(repeats)), leaders.shape[1]), observed.leader_variance.ravel()
+    inputs = gather_band_inputs(history, observed.queries, rows, leaders.ravel(), probability, gp_variance)
+    return _fit_to_hits(inputs, probability, *count_hits(drawn[repeats], leaders))
+
+
+def _fit_to_hits(inputs: BandInputs, probability: Floats, hits: Ints, draws: Ints) -> Amplitude:
     """Maximum likelihood of the hits, whose likelihood is tabulated once and then interpolated."""
     table = torch.from_numpy(tabulate_log_loss(probability, hits, draws))
     # A slice is drawn again for each of the queries before it; the weights count it about once.
     weights = torch.from_numpy(1 / draws)
-    powers = torch.zeros(2, dtype=torch.float32)
+    powers, walk = (torch.zeros(2, dtype=torch.float32) for _ in range(2))
     last = len(VARIANCE_GRID) - 1
 
     def loss(output: Tensor) -> Tensor:
-        steps = (_variance(output, powers, inputs) / VARIANCE_GRID[0]).log()
+        steps = (_variance(output, powers, walk, inputs) / VARIANCE_GRID[0]).log()
         position = (steps / np.log(VARIANCE_GRID[1] / VARIANCE_GRID[0])).clamp(0, last)
         cell = position.detach().long().clamp(max=last - 1)[:, None]
         below, above = table.gather(1, cell)[:, 0], table.gather(1, cell + 1)[:, 0]
         return weights @ torch.lerp(below, above, position - cell[:, 0])
 
-    return Amplitude(fit_network(inputs.features, loss, float(weights.sum()), DECAY, [powers]), powers)
+    network = fit_network(inputs.features, loss, float(weights.sum()), DECAY, [powers, walk])
+    return Amplitude(network, powers, walk)
 
 
-def _variance(output: Tensor, powers: Tensor, inputs: BandInputs) -> Tensor:
+def _variance(output: Tensor, powers: Tensor, walk: Tensor, inputs: BandInputs) -> Tensor:
     least, most = (torch.tensor(bounds, dtype=torch.float64) for bounds in (LEAST_POWERS, MOST_POWERS))
     growth = torch.from_numpy(inputs.growth) @ torch.lerp(least, most, powers.double().sigmoid())
     counting = torch.from_numpy(inputs.counting_variance)
     amplitude = COUNTING_SHARE * counting + EXCESS_SHARE * counting.sqrt() * output.clamp(max=30).exp()
-    return _capped(amplitude * growth.exp())
+    variance = amplitude * growth.exp()
+    if len(walk):
+        drift, rate = LEAST_DRIFT + USUAL_DRIFT * (2 * walk[0]).exp(), USUAL_RATE * (walk[1] / 2).exp()
+        variance = variance + drift * (1 + rate * torch.from_numpy(np.expm1(inputs.growth[:, 1])))
+    return _capped(variance)
 
 
 def _capped(variance: Any) -> Any:

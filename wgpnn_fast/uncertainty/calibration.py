@@ -1,35 +1,44 @@
-"""What turns a model's logits into probabilities, bands and sets, and its fit on validation data."""
+"""What turns a model's logits into probabilities, bands and sets: its use, its fit and its stored form."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from wgpnn_fast.arrays import Floats
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
+from wgpnn_fast.models.as_of import AsOf
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.uncertainty.answer_sets import Quantiles, RiskCurve, fit_quantiles
-from wgpnn_fast.uncertainty.bands import Amplitude, count_hits, fit_amplitude, gather_band_inputs
+from wgpnn_fast.uncertainty.answer_sets import Quantiles, SetRules, query_kinds
+from wgpnn_fast.uncertainty.bands import Amplitude, fit_amplitude
+from wgpnn_fast.uncertainty.following import Revision, anchor_weights, follow, in_force
 from wgpnn_fast.uncertainty.network import Network
-from wgpnn_fast.uncertainty.observations import Observations, observe_validation
+from wgpnn_fast.uncertainty.observations import (
+    Shares,
+    affordable_shares,
+    draw_lots,
+    observe,
+    sample_queries,
+    with_longer_horizons,
+)
 from wgpnn_fast.uncertainty.outlook import Outlook
-from wgpnn_fast.uncertainty.scores import digest_scores
+from wgpnn_fast.uncertainty.scores import Digest, digest_scores
 from wgpnn_fast.uncertainty.temperature import (
     fit_temperature,
-    log_odds_against_best,
+    frequent_relations,
+    kind_features,
     query_features,
     sharpness,
+    surprises,
 )
 
-# What the fits need of the validation split: answers for the temperature, and for the amplitude
-# queries whose pair has a further event, from several pairs.
-FEWEST_FACTS = 100
-FEWEST_REPEATS = 200
-FEWEST_REPEATING_PAIRS = 20
-MOST_REPEATS = 10_000
+# Version 1 tells no kinds of query apart, and follows nothing.
+VERSION = 2
+# A temperature needs so many validation answers, and queries in each half.
+FEWEST_FACTS, FEWEST_QUERIES = 100, 5
 
 
 @dataclass(frozen=True)
@@ -38,37 +47,52 @@ class Calibration:
 
     temperature: Network | None
     amplitude: Amplitude | None
-    quantiles: list[Quantiles]
-    risk_curve: RiskCurve  # a step ahead
+    rules: SetRules
     max_horizon: int  # the longest that the fit saw, in steps
+    relations: list[int] = field(default_factory=list)  # that the temperature tells apart
+    shares: Shares = field(default_factory=Shares)  # of later queries, which it follows
+    revisions: list[list[Revision]] = field(default_factory=lambda: [[], []])  # of each direction
+    version: int = VERSION
 
     @classmethod
     def unfitted(cls) -> Self:
-        return cls(None, None, [], RiskCurve([], [], []), 0)
+        return cls(None, None, SetRules([]), 0)
 
-    def predict(self, model: Model, history: History, queries: Queries) -> Iterator[tuple[slice, Outlook]]:
-        """Rows of `queries` with their calibrated forecast, a tile at a time."""
+    def predict(
+        self, model: Model | AsOf, history: History, queries: Queries
+    ) -> Iterator[tuple[slice, Outlook]]:
+        """Rows of `queries` with their forecast, a tile at a time, each calibrated as of its cut-off."""
         for rows, mean, variance in model.predict(history, queries):
             tile, logits = queries[rows], mean.numpy()
-            digest = digest_scores(logits)
+            digest, revisions = digest_scores(logits), self._in_force(history, tile)
             if self.temperature:
-                # Beyond the calibrated horizons the temperature stays as it is at the last of them.
-                held = Queries(
-                    tile.subject,
-                    tile.relation,
-                    np.minimum(tile.time, tile.cutoff + self.max_horizon),
-                    tile.cutoff,
-                )
-                mean = mean * sharpness(self.temperature(query_features(history, held, digest)))[:, None]
+                scale = self._sharpness(self.temperature, history, tile, digest)
+                weights = anchor_weights(digest, scale)
+                shifts = [weights[row] @ each.shifts if each else 0.0 for row, each in enumerate(revisions)]
+                mean = mean * (scale * torch.tensor(shifts, dtype=scale.dtype).exp())[:, None]
             scores = logits, variance.numpy(), mean.log_softmax(dim=1).numpy()
-            yield rows, Outlook(history, tile, *scores, digest.leaders, self.amplitude, self.quantiles)
+            yield rows, Outlook(history, tile, *scores, digest.leaders, self.amplitude, self.rules, revisions)
 
     def followed(self, model: Model, history: History, since: int) -> Self:
         """The calibration for a history whose events changed from the step `since` on.
 
-        Forecasts with a cut-off up to `since` stay as they were. Version 1 follows nothing.
+        Forecasts with a cut-off up to `since` stay as they were, as does all that validation taught.
         """
-        return self
+        if self.version < 2 or not self.temperature:
+            return self
+        facts, fitted_until = history.events.facts, history.events.split.test_start
+        since = max(since, fitted_until)
+        kept = [[each for each in revisions if each.start <= since] for revisions in self.revisions]
+        unused = np.array([revisions[-1].start if revisions else fitted_until for revisions in kept])
+        queries, targets = sample_queries(
+            history, facts[np.searchsorted(facts[:, 3], unused.min()) :], self.shares
+        )
+        rows = np.flatnonzero(queries.cutoff >= unused[queries.relation // history.relation_count])
+        if len(rows):
+            observed = observe(model, history, queries[rows], targets[rows])
+            scale = self._sharpness(self.temperature, history, observed.queries, observed.digest)
+            kept = follow(kept, observed, scale, query_kinds(history, observed.queries), self.rules, since)
+        return replace(self, revisions=kept)
 
     def warnings(self, horizon: float) -> list[str]:
         """What a reader must know about a forecast this many steps after its cut-off."""
@@ -91,59 +115,79 @@ class Calibration:
 
     def to_dict(self) -> dict[str, Any]:
         return {
+            "version": self.version,
             "temperature": self.temperature and self.temperature.to_dict(),
             "amplitude": self.amplitude and self.amplitude.to_dict(),
-            "quantiles": [asdict(group) for group in self.quantiles],
-            "risk_curve": asdict(self.risk_curve),
+            "quantiles": [asdict(group) for group in self.rules.groups],
             "max_horizon": self.max_horizon,
+            "relations": self.relations,
+            "shares": list(self.shares),
+            "revisions": [[vars(each) for each in revisions] for revisions in self.revisions],
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
+        stored = {"version": 1, "relations": [], "shares": [], "revisions": [[], []]} | stored
+        if stored["version"] > VERSION:
+            raise ValueError("a newer release wrote it")
         return cls(
             stored["temperature"] and Network.from_dict(stored["temperature"]),
             stored["amplitude"] and Amplitude.from_dict(stored["amplitude"]),
-            [Quantiles(**group) for group in stored["quantiles"]],
-            RiskCurve(**stored["risk_curve"]),
+            SetRules([Quantiles(**group) for group in stored["quantiles"]]),
             stored["max_horizon"],
+            stored["relations"],
+            Shares(*stored["shares"]),
+            [[Revision(**each) for each in revisions] for revisions in stored["revisions"]],
+            stored["version"],
         )
+
+    def _in_force(self, history: History, queries: Queries) -> list[Revision | None]:
+        keys = list(
+            zip((queries.relation // history.relation_count).tolist(), queries.cutoff.tolist(), strict=True)
+        )
+        found = {(side, cutoff): in_force(self.revisions[side], cutoff) for side, cutoff in set(keys)}
+        return [found[key] for key in keys]
+
+    def _sharpness(self, temperature: Network, history: History, queries: Queries, digest: Digest) -> Tensor:
+        """Before any revision. Beyond the calibrated horizons it stays as it is at the last of them."""
+        held = replace(queries, time=np.minimum(queries.time, queries.cutoff + self.max_horizon))
+        features = query_features(history, held, digest)
+        if self.version >= 2:
+            features = np.column_stack((features, kind_features(query_kinds(history, held), self.relations)))
+        return sharpness(temperature(features))
 
 
 def fit_calibration(model: Model, history: History) -> Calibration:
-    """Fits on the validation split alone, with bounded work and no randomness. Call `model.eval()` first."""
-    observed = observe_validation(model, history)
-    return fit_observations(history, observed) if observed else Calibration.unfitted()
+    """Fits on the validation split, then follows the later events. Call `model.eval()` first.
 
-
-def fit_observations(history: History, observed: Observations) -> Calibration:
-    digest, rows = observed.digest, observed.rows
-    horizon = observed.queries.horizon[rows]
-    temperature, scale = None, torch.ones(len(observed.queries))
-    if (horizon == 0).sum() >= FEWEST_FACTS:
-        features = query_features(history, observed.queries, digest)
-        temperature = fit_temperature(features, digest, rows, observed.gaps, observed.correct)
-        scale = sharpness(temperature(features))
-    top_surprise = np.logaddexp(0, log_odds_against_best(digest, scale).numpy(), dtype=np.float64)
-    leader_probability = np.exp(-top_surprise[:, None] - scale.numpy()[:, None] * digest.leader_gaps)
-    surprise = (top_surprise[rows] + scale.numpy()[rows] * observed.gaps) * (1 - observed.correct)
-    return Calibration(
-        temperature,
-        _fit_amplitude(history, observed, leader_probability) if temperature else None,
-        fit_quantiles(horizon, surprise),
-        RiskCurve.measure(leader_probability[rows[horizon == 0], 0], observed.correct[horizon == 0]),
-        int(horizon.max()),
+    The work is bounded and has no randomness. What a forecast uses comes from the validation split and
+    from steps before its cut-off, so no test fact reaches its own forecast.
+    """
+    events, shares = history.events, affordable_shares(history)
+    queries, targets = sample_queries(history, events.part("valid"), shares)
+    if not len(queries):
+        return Calibration.unfitted()
+    observed = observe(model, history, *with_longer_horizons(history, queries, targets))
+    queries, rows = observed.queries, observed.rows
+    kinds, near = query_kinds(history, queries), np.flatnonzero(queries.horizon == 0)
+    # A query that is asked twice is in the same half both times.
+    half = (draw_lots(history, queries, seed=1) < 0.5).astype(np.int64)
+    if len(targets.objects) < FEWEST_FACTS or np.bincount(half[near], minlength=2).min() < FEWEST_QUERIES:
+        rules = SetRules.fit(
+            kinds[rows], queries.horizon[rows], surprises(observed, torch.ones(len(queries)))
+        )
+        return Calibration(None, None, rules, int(queries.horizon.max()))
+    relations = frequent_relations(kinds[near])
+    features = np.column_stack(
+        (query_features(history, queries, observed.digest), kind_features(kinds, relations))
     )
-
-
-def _fit_amplitude(history: History, observed: Observations, leader_probability: Floats) -> Amplitude | None:
-    # The likelihood of a single draw does not depend on the variance.
-    repeats = np.flatnonzero(observed.drawn[:, 1] >= 0)
-    queries = observed.queries[repeats]
-    pairs = np.unique(queries.subject * 2 * history.relation_count + queries.relation)
-    if (queries.horizon == 0).sum() < FEWEST_REPEATS or len(pairs) < FEWEST_REPEATING_PAIRS:
-        return None
-    repeats = np.random.default_rng(0).permutation(repeats)[:MOST_REPEATS]
-    leaders, probability = observed.digest.leaders[repeats], leader_probability[repeats].ravel()
-    rows, gp_variance = np.repeat(repeats, leaders.shape[1]), observed.leader_variance[repeats].ravel()
-    inputs = gather_band_inputs(history, observed.queries, rows, leaders.ravel(), probability, gp_variance)
-    return fit_amplitude(inputs, probability, *count_hits(observed.drawn[repeats], leaders))
+    temperature, scale = fit_temperature(features, observed, half)
+    rules = SetRules.fit(kinds[rows], queries.horizon[rows], surprises(observed, scale))
+    revisions = follow(
+        [[], []], observed[near], scale[near], kinds[near], rules, *events.split.bounds("valid")
+    )
+    amplitude = fit_amplitude(history, observed, scale)
+    fitted = Calibration(
+        temperature, amplitude, rules, int(queries.horizon.max()), relations, shares, revisions
+    )
+    return fitted.followed(model, history, events.split.test_start)

@@ -11,7 +11,7 @@ from torch import Tensor
 from wgpnn_fast.arrays import Floats
 
 WIDTH = 16
-ITERATIONS = 80
+ITERATIONS = 35
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,21 @@ class Network:
         inputs = (torch.from_numpy(features).float() - self.center) / self.scale
         return torch.addmm(self.hidden_bias, inputs, self.hidden).tanh() @ self.output + self.bias
 
+    @classmethod
+    def mean(cls, networks: Sequence[Self]) -> Self:
+        """One wider network whose output is the mean of theirs."""
+        center, scale = networks[0].center, networks[0].scale
+        return cls(
+            center,
+            scale,
+            torch.cat([each.hidden * (scale / each.scale)[:, None] for each in networks], dim=1),
+            torch.cat(
+                [each.hidden_bias + (center - each.center) / each.scale @ each.hidden for each in networks]
+            ),
+            torch.cat([each.output for each in networks]) / len(networks),
+            torch.stack([each.bias for each in networks]).mean(),
+        )
+
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name).tolist() for field in fields(self)}
 
@@ -43,11 +58,13 @@ def fit_network(
     weight: float,
     decay: float,
     extra: Sequence[Tensor] = (),
+    freedom: Sequence[float] = (),
 ) -> Network:
     """Minimises `loss(outputs)`, a sum of total `weight`, plus a Gaussian prior that holds the outputs at 0.
 
     The prior does not grow with the data, so a small sample gives a nearly constant function.
     `extra` are further parameters of `loss`, with a unit prior, which are fitted in place.
+    `freedom` widens the prior of the first features' weights by these factors.
     """
     random = np.random.default_rng(0)
     count = features.shape[1]
@@ -55,7 +72,7 @@ def fit_network(
         torch.tensor(values, dtype=torch.float32)
         for values in (
             features.mean(axis=0),
-            features.std(axis=0) + 0.1,
+            (features.std(axis=0) + 0.1) / np.pad(freedom, (0, count - len(freedom)), constant_values=1),
             random.normal(0, 0.5 / np.sqrt(count), (count, WIDTH)),
             random.normal(0, 0.5, WIDTH),
             random.normal(0, 0.05, WIDTH),

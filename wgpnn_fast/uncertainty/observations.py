@@ -1,20 +1,80 @@
-"""One pass of the model over validation queries, kept small enough to fit everything from."""
+"""Bounded samples of queries, and what one pass of the model over them leaves to learn from."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wgpnn_fast.arrays import Floats, Ints, rows_of
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
+from wgpnn_fast.models.as_of import births
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.uncertainty.bands import draw_next_objects
 from wgpnn_fast.uncertainty.scores import LARGEST_GAP, Digest, check_scores, digest_scores
 
 # However many entities there are, a sample may hold this many queries.
 FEWEST_QUERIES = 1000
 # A model that batches by time pays for each distinct cut-off, so fine time steps are sampled too.
 MOST_STEPS = 256
+# Calibration scores at most so many validation queries in each direction, and fewer if entities are many.
+MOST_SCORED, MOST_SCORES = 4000, 1.5e8
+# A later period is sampled at the same shares, unless it would cost more than this many times those limits.
+LATER_ALLOWANCE = 3
+# The share of the validation queries that are asked again from further back.
+ASKED_AGAIN = 1 / 3
+
+
+class Shares(NamedTuple):
+    """What calibration scores: this share of the steps, and in those, of the queries in each direction."""
+
+    steps: float = 1.0
+    objects: float = 1.0
+    subjects: float = 1.0
+
+
+@dataclass(frozen=True)
+class Observations:
+    """B queries, in order of their cut-offs, and the facts that answer them."""
+
+    queries: Queries
+    digest: Digest
+    leader_variance: Floats  # [B, K] the model's own
+    offsets: Ints  # [B + 1] each query's facts
+    gaps: Floats  # [facts] the best score minus the true answer's
+    correct: Floats  # [facts] 1 where the true answer was the top one
+
+    @property
+    def rows(self) -> Ints:
+        """[facts] each fact's query."""
+        return rows_of(self.offsets)
+
+    def __getitem__(self, rows: Ints) -> Self:
+        facts = Targets(self.offsets, np.arange(len(self.gaps)))[rows]
+        digest = Digest(*(part[rows] for part in self.digest))
+        outcomes = facts.offsets, self.gaps[facts.objects], self.correct[facts.objects]
+        return type(self)(self.queries[rows], digest, self.leader_variance[rows], *outcomes)
+
+
+def observe(model: Model, history: History, queries: Queries, targets: Targets) -> Observations:
+    """Scores the queries. An entity that an update added is no rival until its first event has passed."""
+    trained = len(model.shape.entities)
+    born = births(history)[trained:] if history.entity_count > trained else None
+    tiles = []
+    for rows, mean, variance in model.predict(history, queries):
+        scores, answers = mean.numpy(), targets[rows]
+        answer_rows = rows_of(answers.offsets)
+        answer_scores = scores[answer_rows, answers.objects]
+        if born is not None:
+            scores = scores.copy()
+            scores[:, trained:][born >= queries.cutoff[rows, None]] = -np.inf
+        digest = digest_scores(scores)
+        best = digest.leaders[answer_rows, 0]
+        gaps = np.clip(scores[answer_rows, best] - answer_scores, 0, LARGEST_GAP)
+        leader_variance = np.take_along_axis(variance.numpy(), digest.leaders, axis=1)
+        tiles.append((leader_variance, gaps, (best == answers.objects).astype(float), *digest))
+    leader_variance, gaps, correct, *digests = map(np.concatenate, zip(*tiles, strict=True))
+    check_scores(leader_variance)
+    return Observations(queries, Digest(*digests), leader_variance, targets.offsets, gaps, correct)
 
 
 def sample_validation(history: History, most_queries: int, most_scores: float) -> tuple[Queries, Targets]:
@@ -27,63 +87,75 @@ def sample_validation(history: History, most_queries: int, most_scores: float) -
     return queries[rows], targets[rows]
 
 
-MOST_QUERIES = 20_000
-MOST_SCORES = 5e8
-# Cut-offs inside the training split. A model that batches by time pays for each.
-EARLY_CUTOFFS = 12
+def affordable_shares(history: History) -> Shares:
+    """Judged on the validation split."""
+    facts = history.events.part("valid")
+    steps = min(MOST_STEPS / max(len(np.unique(facts[:, 3])), 1), 1.0)
+    queries, _ = _ask_some_steps(history, facts, steps)
+    counts = np.maximum(np.bincount(queries.relation // history.relation_count, minlength=2), 1)
+    return Shares(steps, *np.minimum(_most_scored(history) / counts, 1).tolist())
 
 
-@dataclass(frozen=True)
-class Observations:
-    """B queries and the facts that answer them."""
-
-    queries: Queries
-    digest: Digest
-    leader_variance: Floats  # [B, K] the model's own
-    drawn: Ints  # [B, slices] the pair's next objects within the validation split
-    rows: Ints  # [facts] each fact's query
-    gaps: Floats  # [facts] the best score minus the true answer's
-    correct: Floats  # [facts] 1 where the true answer was the top one
-
-
-def observe_validation(model: Model, history: History) -> Observations | None:
-    """Scores a sample of validation queries a step ahead, and again from earlier cut-offs."""
-    queries, targets = sample_validation(history, MOST_QUERIES, MOST_SCORES)
-    if not len(queries):
-        return None
-    queries, targets = _with_earlier_cutoffs(history, queries, targets)
-    tiles = []
-    for rows, mean, variance in model.predict(history, queries):
-        scores, answers = mean.numpy(), targets[rows]
-        digest = digest_scores(scores)
-        answer_rows = rows_of(answers.offsets)
-        best = digest.leaders[answer_rows, 0]
-        gaps = np.minimum(scores[answer_rows, best] - scores[answer_rows, answers.objects], LARGEST_GAP)
-        leader_variance = np.take_along_axis(variance.numpy(), digest.leaders, axis=1)
-        tiles.append((leader_variance, gaps, (best == answers.objects).astype(float), *digest))
-    leader_variance, gaps, correct, *digests = map(np.concatenate, zip(*tiles, strict=True))
-    check_scores(leader_variance)
-    drawn = draw_next_objects(history, queries, stop=history.events.split.test_start)
-    return Observations(
-        queries, Digest(*digests), leader_variance, drawn, rows_of(targets.offsets), gaps, correct
-    )
-
-
-def _with_earlier_cutoffs(history: History, queries: Queries, targets: Targets) -> tuple[Queries, Targets]:
-    """Adds half of the queries again, at log-uniform horizons up to about twice the validation period."""
-    start, stop = history.events.split.bounds("valid")
-    reach = max(1, min(stop - start, (start - int(history.events.facts[0, 3])) // 2))
-    random = np.random.default_rng(0)
-    again = random.permutation(len(queries))[: (len(queries) + 1) // 2]
-    horizon = np.exp(random.uniform(0, np.log(stop - start + reach), len(again))).astype(np.int64)
-    early = np.linspace(start - reach, start, EARLY_CUTOFFS).astype(np.int64)
-    allowed = np.union1d(early, queries.cutoff)
-    earlier = allowed[
-        np.maximum(np.searchsorted(allowed, queries.cutoff[again] - horizon, side="right") - 1, 0)
+def sample_queries(history: History, facts: Ints, shares: Shares) -> tuple[Queries, Targets]:
+    """Single-step queries in order of time. Within the allowance, each one's own lot decides on it."""
+    queries, targets = _ask_some_steps(history, facts, shares.steps)
+    directions, lots = queries.relation // history.relation_count, draw_lots(history, queries)
+    most = LATER_ALLOWANCE * _most_scored(history)
+    chosen = [
+        _lowest(np.where(directions == direction, lots, 1), share, most)
+        for direction, share in enumerate((shares.objects, shares.subjects))
     ]
-    cutoff = np.concatenate((queries.cutoff, earlier))
+    rows = np.sort(np.concatenate(chosen))
+    return queries[rows], targets[rows]
+
+
+def with_longer_horizons(history: History, queries: Queries, targets: Targets) -> tuple[Queries, Targets]:
+    """Adds some validation queries again, at log-uniform horizons.
+
+    No cut-off lies before the validation split: the weights would know what followed it.
+    """
+    start, stop = history.events.split.bounds("valid")
+    random = np.random.default_rng(0)
+    later = random.permutation(np.flatnonzero(queries.cutoff > start))
+    again = later[: int(np.ceil(ASKED_AGAIN * len(queries)))]
+    horizon = np.exp(random.uniform(0, np.log(2 * (stop - start)), len(again))).astype(np.int64)
+    allowed = np.union1d(start, queries.cutoff)
+    earlier = np.searchsorted(allowed, queries.cutoff[again] - horizon, side="right") - 1
+    cutoff = np.concatenate((queries.cutoff, allowed[np.maximum(earlier, 0)]))
     order = np.argsort(cutoff, kind="stable")
     rows = np.concatenate((np.arange(len(queries)), again))[order]
-    return Queries(queries.subject[rows], queries.relation[rows], queries.time[rows], cutoff[order]), targets[
-        rows
-    ]
+    asked = Queries(queries.subject[rows], queries.relation[rows], queries.time[rows], cutoff[order])
+    return asked, targets[rows]
+
+
+def draw_lots(history: History, queries: Queries, seed: int = 0) -> Floats:
+    """[B] uniform numbers, each fixed by its query alone, whatever its cut-off and the other queries."""
+    direction, relation = np.divmod(queries.relation, history.relation_count)
+    return _uniform_hash(direction + 2 * seed, relation, queries.subject, queries.time.astype(np.int64))
+
+
+def _ask_some_steps(history: History, facts: Ints, share: float) -> tuple[Queries, Targets]:
+    steps = np.unique(facts[:, 3])
+    steps = steps[_lowest(_uniform_hash(steps), share, LATER_ALLOWANCE * MOST_STEPS)]
+    return ask_both_ways(facts[np.isin(facts[:, 3], steps)], history.relation_count)
+
+
+def _lowest(lots: Floats, share: float, most: int) -> Ints:
+    """Where the lots lie below `share`, or the lowest `most` of those."""
+    drawn = np.flatnonzero(lots < share)
+    return drawn[np.argsort(lots[drawn], kind="stable")[:most]]
+
+
+def _most_scored(history: History) -> int:
+    return int(np.clip(MOST_SCORES / history.entity_count, FEWEST_QUERIES / 3, MOST_SCORED))
+
+
+def _uniform_hash(*columns: Ints) -> Floats:
+    """Each row's SplitMix64 hash, as a number in [0, 1)."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        state += column.astype(np.uint64) + 0x9E3779B97F4A7C15
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
+        state = (state ^ state >> 27) * 0x94D049BB133111EB
+        state ^= state >> 31
+    return (state >> 11) / 2**53

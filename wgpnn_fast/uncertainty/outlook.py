@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
-from wgpnn_fast.uncertainty.answer_sets import Quantiles, surprise_limits
+from wgpnn_fast.uncertainty.answer_sets import SetRules, check_coverage, query_kinds
 from wgpnn_fast.uncertainty.bands import Amplitude, gather_band_inputs, unfitted_variance
+from wgpnn_fast.uncertainty.following import Revision
 from wgpnn_fast.uncertainty.logit_normal import band
 from wgpnn_fast.uncertainty.scores import check_scores
 
@@ -34,7 +35,8 @@ class Outlook:
     log_probability: Floats  # [B, E]
     leaders: Ints  # [B, K] the best few objects, best first
     amplitude: Amplitude | None
-    quantiles: list[Quantiles]
+    rules: SetRules
+    revisions: list[Revision | None]  # [B] in force at each query's cut-off
 
     @cached_property
     def probability(self) -> Floats:
@@ -71,7 +73,11 @@ class Outlook:
 
     def set_members(self, coverage: float, rows: slice | list[int] = slice(None)) -> NDArray[np.bool_]:
         """[rows, E]: whether each object is in its query's conformal set."""
-        limits = surprise_limits(self.quantiles, self.queries.horizon[rows], coverage)
+        check_coverage(coverage)
+        chosen = np.arange(len(self.queries))[rows]
+        queries, revisions = self.queries[chosen], [self.revisions[row] for row in chosen]
+        nominal = np.array([revision.nominal(coverage) if revision else coverage for revision in revisions])
+        limits = self.rules.limits(query_kinds(self.history, queries), queries.horizon, nominal)
         members = self.log_probability[rows] >= -limits[:, None].astype(self.log_probability.dtype)
         members[np.arange(len(members)), self.leaders[rows, 0]] = True
         return members

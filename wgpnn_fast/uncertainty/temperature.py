@@ -8,13 +8,18 @@ from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.uncertainty.network import Network, fit_network
+from wgpnn_fast.uncertainty.observations import Observations
 from wgpnn_fast.uncertainty.scores import LEADERS, Digest
 
 # The log of a temperature stays within this of 0.
 LOG_RANGE = 1.5
 # The fit is judged on whether the top answer is right, and with this weight on the whole log-loss.
-LOG_LOSS_WEIGHT = 0.25
-DECAY = 30.0
+LOG_LOSS_WEIGHT = 0.1
+DECAY = 60.0
+# The horizon and the top answer's odds matter in any data, so the prior holds them back less than the rest.
+FREEDOM = (3.0, 2.0)
+# The network can tell so many relations apart, each with at least so many validation queries.
+MOST_RELATIONS, FEWEST_QUERIES = 16, 200
 
 
 def query_features(history: History, queries: Queries, digest: Digest) -> Floats:
@@ -52,19 +57,51 @@ def log_odds_against_best(digest: Digest, sharpness: Tensor) -> Tensor:
     return ((torch.from_numpy(digest.bin_sizes) * terms).sum(dim=1) + 1e-12).log()
 
 
-def fit_temperature(features: Floats, digest: Digest, rows: Ints, gaps: Floats, correct: Floats) -> Network:
-    """Fits to facts: each one's query, its gap to the best score, and whether it was the top answer."""
+def kind_features(kinds: Ints, relations: list[int]) -> Floats:
+    """[B, 1 + relations]: the direction, and a flag for each of these relations."""
+    return np.column_stack((kinds[:, 0], kinds[:, 1:] == relations)).astype(np.float32)
+
+
+def frequent_relations(kinds: Ints) -> list[int]:
+    """The relations of enough of these queries to earn a flag."""
+    counts = np.bincount(kinds[:, 1])
+    frequent = np.argsort(-counts, kind="stable")[:MOST_RELATIONS]
+    return frequent[counts[frequent] >= FEWEST_QUERIES].tolist()
+
+
+def surprises(observed: Observations, sharpness: Tensor) -> Floats:
+    """[facts]: −log p of each true answer, or 0 where it was the top one, which is in every set."""
+    top = np.logaddexp(0, log_odds_against_best(observed.digest, sharpness).numpy(), dtype=np.float64)
+    rows = observed.rows
+    return (top[rows] + sharpness.numpy()[rows] * observed.gaps) * (1 - observed.correct)
+
+
+def fit_temperature(features: Floats, observed: Observations, half: Ints) -> tuple[Network, Tensor]:
+    """The mean of two networks, each fitted on one `half` (0 or 1) of the queries.
+
+    Also gives each query's sharpness by the network that did not see it. Whatever else is fitted uses
+    that, since a temperature flatters the facts that it was fitted on.
+    """
+    networks, unseen = [], torch.empty(len(features))
+    for fitted in (0, 1):
+        rows, others = np.flatnonzero(half == fitted), np.flatnonzero(half != fitted)
+        networks.append(_fit_half(features[rows], observed[rows]))
+        unseen[others] = sharpness(networks[-1](features[others]))
+    return Network.mean(networks), unseen
+
+
+def _fit_half(features: Floats, observed: Observations) -> Network:
     facts, hits, total_gap = (
-        torch.from_numpy(np.bincount(rows, weights, len(features))).float()
+        torch.from_numpy(np.bincount(observed.rows, weights, len(features))).float()
         # An answer that the model rules out says nothing about its temperature.
-        for weights in (None, correct, np.minimum(gaps, 50))
+        for weights in (None, observed.correct, np.minimum(observed.gaps, 50))
     )
 
     def loss(output: Tensor) -> Tensor:
         scale = sharpness(output)
-        odds = log_odds_against_best(digest, scale)
+        odds = log_odds_against_best(observed.digest, scale)
         surprise = facts * torch.nn.functional.softplus(odds)  # −log p for each fact
         top_loss, log_loss = surprise - (facts - hits) * odds, surprise + scale * total_gap
         return (top_loss + LOG_LOSS_WEIGHT * log_loss).sum()
 
-    return fit_network(features, loss, len(rows), DECAY)
+    return fit_network(features, loss, len(observed.gaps), DECAY, freedom=FREEDOM)
