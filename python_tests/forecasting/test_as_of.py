@@ -10,7 +10,9 @@ from trade_run import LAST_DAY, MILL, NEXT_DAY
 
 import wgpnn_fast
 from wgpnn_fast.forecasting.forecaster import Forecaster
+from wgpnn_fast.models.evidence.model import EvidenceModel
 from wgpnn_fast.runs.run import open_run
+from wgpnn_fast.training.resolve import resolve_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NEWCOMERS = [f"Mill {letter}" for letter in "ABCDEFGH"]
@@ -95,3 +97,10 @@ def test_a_relation_that_came_with_an_update_is_forecast(updated_run):
     assert "hires" in forecaster.forecast(subject="Mill", object=NEWCOMERS[0], top=2)["relation"].tolist()
     # The new relation shifts the ids of all inverses.
     assert forecaster.forecast(object="Baker", relation="sells to", top=1)["entity"].tolist() == ["Mill"]
+
+
+def test_later_names_add_no_word_to_the_vocabulary(table):
+    rows = [("Port A", "sells to", "Port B", "2020-01-05"), ("Dock A", "sells to", "Dock B", LAST_DAY)]
+    events = wgpnn_fast.read_events(pd.concat((table, pd.DataFrame(rows, columns=table.columns))))
+    vocabulary = EvidenceModel.shape_for(events, resolve_settings(events, {})).description.vocabulary
+    assert "port" in vocabulary and "dock" not in vocabulary

@@ -5,6 +5,8 @@ import gzip
 import json
 import random
 import shlex
+import subprocess
+import sys
 import zipfile
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -254,6 +256,9 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     book.save(tmp_path / "a.xlsx")
     assert "new" in read_events(tmp_path / "a.xlsx").entities
     assert "old" in read_events(tmp_path / "a.xlsx", sheet="Sheet").entities
+    # The tests have pyarrow, and users may not.
+    program = "import sys, wgpnn_fast; sys.modules['pyarrow'] = None; wgpnn_fast.read_events(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "a.xlsx"], check=True)
 
 
 def test_a_path_may_start_at_home(write, tmp_path, monkeypatch):
