@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 # What a query asks for, by whether its relation is an inverse.
 DIRECTIONS = ("object", "subject")
-METHOD = f"{BOTH_WAYS} Probabilities and sets are scored for each fact, unfiltered."
+METHOD = (
+    f"{BOTH_WAYS} Probabilities and sets are scored for each fact, unfiltered, as calibrated at its cut-off."
+)
 COVERAGE = 0.9
 MOST_SPANS = 40  # of equal length, into which the period is cut
 MOST_QUERIES = 8000

@@ -127,7 +127,7 @@ class Calibration:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        stored = {"version": 1, "relations": [], "shares": [], "revisions": [[], []]} | stored
+        stored = {"version": 1, "relations": [], "shares": [], "revisions": [[], []], **stored}
         if stored["version"] > VERSION:
             raise ValueError("a newer release wrote it")
         return cls(

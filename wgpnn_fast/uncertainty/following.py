@@ -22,7 +22,7 @@ from wgpnn_fast.uncertainty.temperature import LOG_RANGE, log_odds_against_best,
 
 # Stored revisions mean what these two say, so they never change.
 # The top probabilities that have a shift of their own; between them it is interpolated.
-ANCHORS = (0.05, 0.3, 0.7)
+ANCHORS = (0.05, 0.2, 0.35, 0.5, 0.75)
 # Nominal coverages: two points apart up to 84%, and from there each misses 12% less often than the last.
 LEVELS = np.concatenate((np.arange(42) / 50, 1 - 0.16 * 0.88 ** np.arange(41), [1]))
 
@@ -31,7 +31,7 @@ FEWEST_FACTS = 50
 # A fact's weight halves once both so many facts and so many steps with facts have followed it.
 HALF_LIFE_FACTS, HALF_LIFE_STEPS = 250, 3
 # Deviations of a Gaussian prior that holds the shifts at 0: of what they share, and of each one's own part.
-COMMON_SHIFT, OWN_SHIFT = 0.15, 0.07
+COMMON_SHIFT, OWN_SHIFT = 0.15, 0.12
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def follow(
 def _blocks(steps: Ints, facts: Ints, since: int, end: int | None) -> Iterator[tuple[slice, int]]:
     """Runs of whole steps, each with the first cut-off that knows all of it."""
     first = 0
-    for stop in np.flatnonzero(np.diff(steps, append=steps[-1:] + 1)) + 1:
+    for stop in (np.flatnonzero(np.diff(steps, append=steps[-1:] + 1)) + 1).tolist():
         if end is not None and stop == len(steps):
             yield slice(first, stop), end
         elif steps[stop - 1] >= since and facts[first:stop].sum() >= FEWEST_FACTS:

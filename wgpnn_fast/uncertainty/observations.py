@@ -50,7 +50,7 @@ class Observations:
 
     def __getitem__(self, rows: Ints) -> Self:
         facts = Targets(self.offsets, np.arange(len(self.gaps)))[rows]
-        digest = Digest(*(part[rows] for part in self.digest))
+        digest = Digest._make(part[rows] for part in self.digest)
         outcomes = facts.offsets, self.gaps[facts.objects], self.correct[facts.objects]
         return type(self)(self.queries[rows], digest, self.leader_variance[rows], *outcomes)
 
