@@ -23,7 +23,7 @@ HEADER = ["run", "steps", "asked for", "facts", "ECE", "by chance", "coverage", 
 
 def error_by_chance(confidence: Floats) -> float:
     random = np.random.default_rng(0)
-    draws = (random.random(len(confidence)) < confidence for _ in range(100))
+    draws = ((random.random(len(confidence)) < confidence).astype(float) for _ in range(100))
     return float(np.mean([calibration_error(confidence, correct) for correct in draws]))
 
 
