@@ -4,7 +4,8 @@ import ctypes
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -78,6 +79,33 @@ def use_threads(threads: int, sharing_ranks: int = 1) -> int:
 
     torch.set_num_threads(threads or default_threads(sharing_ranks))
     return torch.get_num_threads()
+
+
+def side_by_side(work: Callable[[Any], object], items: Sequence[Any]) -> None:
+    """Gives each of torch's threads whole items. For work that is too serial or small to split op by op.
+
+    The workers do not inherit torch's modes.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    if min(threads, len(items)) < 2:
+        for item in items:
+            work(item)
+        return
+
+    def alone() -> None:
+        torch.get_num_threads()  # a thread's first call takes the process's count
+        torch.set_num_threads(1)
+
+    pool = ThreadPoolExecutor(threads, initializer=alone)
+    try:
+        with unpinned():
+            done = pool.map(work, items)
+        list(done)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the count that later threads start with
 
 
 def memory_limit() -> int:

@@ -1,7 +1,9 @@
 """From a column of names, lists of names and patterns to ids. Each distinct cell is looked up once."""
 
+import csv
 import re
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,5 +108,13 @@ def _find(names: Names, part: Any) -> list[int]:
         return [number for name, number in names.ids.items() if part.search(name)]
     if (number := names.find(part)) is not None:
         return [number]
-    listed = [names.find(name) for name in str(part).split(",")]
+    listed = [names.find(name) for name in _listed(str(part))]
     return [] if None in listed else [number for number in listed if number is not None]
+
+
+def _listed(text: str) -> list[str]:
+    """A list in a Parquet file, or one that pandas wrote to CSV, is read as [a, 'b, c']."""
+    if text.startswith("[") and text.endswith("]"):
+        with suppress(csv.Error):
+            return next(csv.reader([text[1:-1]], quotechar="'", escapechar="\\", skipinitialspace=True))
+    return text.split(",")

@@ -72,13 +72,13 @@ def query_rows(rows: Any, reading: ReadOptions, encoding: str | None = None) -> 
         from wgpnn_fast.reading.formats.sources import read_text_table
 
         table = read_text_table(rows, keep_case=True, encoding=encoding)
-        read = _sorted_out(table.to_dict("records"), reading, table.index, f"{rows}, row")
+        read = _of_frame(table, reading, table.index, f"{rows}, row")
         return replace(read, others={column: _as_numbers(cells) for column, cells in read.others.items()})
     if isinstance(rows, pd.DataFrame):
         if not rows.columns.is_unique:
             raise InputError("Two columns of the queries have the same name. Keep one of them.")
-        rows = rows.to_dict("records")
-    elif hasattr(rows, "to_dicts"):  # polars
+        return _of_frame(rows, reading, range(1, len(rows) + 1), "Query")
+    if hasattr(rows, "to_dicts"):  # polars
         rows = rows.to_dicts()
     records = [_record(row, number) for number, row in enumerate(rows, 1)]
     return _sorted_out(records, reading, range(1, len(records) + 1), "Query")
@@ -104,20 +104,26 @@ def _record(row: Any, number: int) -> Mapping[Any, Any]:
     return dict(zip(("subject", "relation", "at"), row, strict=True))
 
 
+def _of_frame(frame: pd.DataFrame, reading: ReadOptions, numbers: Any, source: str) -> QueryRows:
+    """A column at a time, since a mapping for each row would cost more than its chance does."""
+    rows = QueryRows({}, {}, numbers, source)
+    for (name, column), field in zip(frame.items(), _fields_of(list(frame.columns), reading), strict=True):
+        cells = [None if cell is pd.NA else cell for cell in column.astype(object).tolist()]
+        if field is None:
+            rows.others[name] = cells
+        else:
+            rows.fields[field] = cells
+    return rows
+
+
 def _sorted_out(
     records: Sequence[Mapping[Any, Any]], reading: ReadOptions, numbers: Any, source: str
 ) -> QueryRows:
     """Each column is a field or one of the others. Mappings in one list may have different keys."""
-    own = {
-        "subject": reading.subject_column,
-        "relation": reading.relation_column,
-        "object": reading.object_column,
-        "at": reading.time_column,
-    }
 
     @cache
     def fields_of(header: tuple[Any, ...]) -> list[str | None]:
-        return _fields_of(header, own)
+        return _fields_of(header, reading)
 
     fields: dict[str, list[Any]] = {}
     others: dict[Any, list[Any]] = {}
@@ -130,7 +136,13 @@ def _sorted_out(
     return QueryRows(fields, others, numbers, source)
 
 
-def _fields_of(header: Sequence[Any], own: Mapping[str, str | None]) -> list[str | None]:
+def _fields_of(header: Sequence[Any], reading: ReadOptions) -> list[str | None]:
+    own = {
+        "subject": reading.subject_column,
+        "relation": reading.relation_column,
+        "object": reading.object_column,
+        "at": reading.time_column,
+    }
     names = [_plain(column) for column in header]
     named = {_FIELD_OF.get(name) for name in names}
     field_of = {_plain(column): field for field, column in own.items() if column and field not in named}

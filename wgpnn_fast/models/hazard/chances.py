@@ -13,6 +13,7 @@ from wgpnn_fast.arrays import Floats, Ints, offsets_of, row_tiles, rows_of
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.patterns import ANY, form_of
+from wgpnn_fast.machine import side_by_side
 from wgpnn_fast.models.hazard.features import HazardIndex
 from wgpnn_fast.models.hazard.network import AGAIN, FIRST, Hazard
 from wgpnn_fast.models.hazard.questions import Curves, Lists, answer, grids_of, usual_chances
@@ -85,11 +86,12 @@ class Chances:
         steps = np.floor(times).astype(np.int64).repeat(count)
         return self.of_patterns(parts, steps, steps + 1, np.repeat(cutoffs, count)).reshape(-1, count)
 
-    @torch.no_grad()
     def curves(self, parts: Ints, cutoffs: Ints) -> Curves:
         edges, widths = np.array(self.description.edges), self.hazard.tensor(self.description.widths + 0.0)
         loads, shares = np.zeros((len(parts), 2, len(edges))), np.empty((len(parts), len(widths)))
-        for rows in row_tiles(len(parts), 1, NETWORK_ROWS):
+
+        @torch.no_grad()
+        def fill(rows: slice) -> None:
             log_odds = self.hazard(self.index.gather(parts[rows], cutoffs[rows]))
             log_odds = log_odds.clamp_(LEAST_LOG_ODDS, MOST_LOG_ODDS).permute(2, 1, 0).contiguous()
             in_bin, chance = functional.softplus(log_odds) * widths, log_odds.sigmoid()
@@ -98,6 +100,8 @@ class Chances:
             steps_after = (widths - first_here / chance[:, FIRST]).clamp_(min=0)
             loads[rows, :, 1:] = so_far.cpu().numpy()
             shares[rows] = ((first_here + steps_after * chance[:, AGAIN]) / widths).cpu().numpy()
+
+        side_by_side(fill, row_tiles(len(parts), 1, NETWORK_ROWS))
         return Curves(edges, loads, shares)
 
     def _answer(
