@@ -171,6 +171,10 @@ def test_the_demo_comes_close_to_the_truth(wgpnn, monkeypatch, tmp_path):
     truth = result["truth"]
     assert result["evaluation"]["mrr"] == pytest.approx(truth["mrr"], abs=0.08)
     assert truth["distance"] < truth["distance_of_past_shares"]
+    assert truth["chance_error"] < truth["chance_error_of_usual"]
+    assert result["chance"]["next_early"] <= result["chance"]["true_next"]
+    for sort, sign in (("rising", 1), ("falling", -1)):
+        assert sign * sum(fact["true_chance"] - fact["usual_chance"] for fact in result["watch"][sort]) > 0
     assert "The truth: " in "\n".join(demo._describe(json.loads(json.dumps(result))))
     assert (tmp_path / "plot.svg").exists()
 

@@ -6,25 +6,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wgpnn_fast.cli import flags, forecast
+from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.printing import labelled, say, show
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.output.files import PLOT_SUFFIXES, check_output, user_path
+from wgpnn_fast.output.files import PLOT_SUFFIXES, Outputs, check_output, user_path
+from wgpnn_fast.output.text import aligned
 
 if TYPE_CHECKING:
     from wgpnn_fast.events.synthetic import Generated
     from wgpnn_fast.runs.run import Run
 
-SUMMARY = "train, evaluate and forecast on generated events whose true probabilities are known"
+SUMMARY = "ask whether, when and what to watch, on generated events whose true chances are known"
 WORLD: dict[str, Any] = {
-    "entities": 96,
+    "entities": 72,
     "relations": 4,
-    "pairs": 300,
+    "pairs": 200,
     "steps": 365,
     "rates": (0.03, 0.8),
     "drift": 1.5,
+    "timetabled": 0.15,
+    "changing": 0.3,
 }
-PLOTTED_STEPS = 30
+WEEK, LISTED, EPOCHS = 7, 4, 2
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,17 +36,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     existing.add_argument("--resume", action="store_true", help="continue the run in --out, or start it")
     text = "replace the run in --out, and a --plot file that wgpnn did not write"
     existing.add_argument("--overwrite", action="store_true", help=text)
-    parser.add_argument("--plot", metavar="FILE", help="draw the next month's forecast as .png, .svg or .pdf")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="draw the first question's chance as .png, .svg or .pdf"
+    )
     flags.add_computing(parser)
 
 
 def run(arguments: Namespace) -> None:
     settings, _ = flags.given(arguments)
+    settings["epochs"] = EPOCHS
     if arguments.plot is not None:
         check_output(arguments.plot, PLOT_SUFFIXES, arguments.overwrite)
     from wgpnn_fast.evaluation.evaluate import evaluate
     from wgpnn_fast.events.synthetic import generate
-    from wgpnn_fast.forecasting.truth import compare_with_truth
+    from wgpnn_fast.forecasting.truth import compare_chances_with_truth, compare_with_truth
     from wgpnn_fast.runs.run import open_run
     from wgpnn_fast.training.memory import TooLarge
     from wgpnn_fast.training.stopping import StopRequest
@@ -64,28 +70,59 @@ def run(arguments: Namespace) -> None:
             raise InputError(error.shortfall) from error
         trained = open_run(out, device=settings.get("device"))
     result = {
+        "chance": _ask_about_a_timetable(
+            trained, world, Outputs(None, arguments.plot, None, arguments.overwrite)
+        ),
+        "watch": {sort: _watch(trained, world, sort) for sort in ("rising", "falling")},
+        "forecast": _forecast_busiest_pair(trained, world),
         "evaluation": evaluate(trained.model, trained.history, trained.calibration).metrics,
-        "truth": compare_with_truth(trained, world),
-        "forecast": _forecast_busiest_pair(trained, world, arguments.plot, arguments.overwrite),
+        "truth": compare_with_truth(trained, world) | compare_chances_with_truth(trained, world, WEEK),
     }
     show(arguments, result, _describe)
 
 
-def _forecast_busiest_pair(
-    trained: "Run", world: "Generated", plot: str | None, overwrite: bool
-) -> dict[str, Any]:
+def _next_week(trained: "Run") -> dict[str, Any]:
+    return {"until": trained.events.axis.label(trained.events.end + WEEK - 1)}
+
+
+def _ask_about_a_timetable(trained: "Run", world: "Generated", outputs: Outputs) -> dict[str, Any]:
+    """The world's first pair keeps one."""
+    from wgpnn_fast.forecasting.chances.answers import chance_details, chance_table
+    from wgpnn_fast.forecasting.chances.asking import read_question
+    from wgpnn_fast.forecasting.chances.results import write_chances
+    from wgpnn_fast.forecasting.questions import Interpreter
+
+    events, (subject, relation), gap = trained.events, world.pairs[0], int(world.timing.gaps[0])
+    partner = events.entities[world.habits.partners[0, 0]]
+    names = {"subject": events.entities[subject], "relation": events.relations[relation], "object": partner}
+    batch = read_question(Interpreter(events), names | _next_week(trained), None)
+    table = chance_table(trained, batch)
+    write_chances(trained, batch, table, outputs)
+    due = events.end + int(world.timing.starts[0] - events.end) % gap
+    return chance_details(trained, batch, table) | {"true_gap": gap, "true_next": events.axis.label(due)}
+
+
+def _watch(trained: "Run", world: "Generated", sort: str) -> list[dict[str, Any]]:
+    from wgpnn_fast.forecasting.chances.lists import Order, watch
+    from wgpnn_fast.forecasting.chances.scope import Scope
+    from wgpnn_fast.forecasting.questions import Interpreter
+    from wgpnn_fast.forecasting.truth import true_chances
+
+    scope = Scope(trained, Interpreter(trained.events), _next_week(trained))
+    listing, truth = watch(scope, Order(LISTED, sort)), true_chances(world, scope.start, scope.stop)
+    rows = zip(listing.facts, listing.topics.parts.tolist(), strict=True)
+    return [fact | {"true_chance": truth[tuple(parts)]} for fact, parts in rows]
+
+
+def _forecast_busiest_pair(trained: "Run", world: "Generated") -> dict[str, Any]:
     from wgpnn_fast.forecasting.answers import answer
     from wgpnn_fast.forecasting.questions import Question
     from wgpnn_fast.forecasting.selection import Selection
 
-    subject, relation = world.pairs[world.rates.argmax()].tolist()
-    step = int(world.events.facts[-1, 3]) + 1
-    questions = [Question(subject, (relation,), step, step + ahead, step) for ahead in (0, PLOTTED_STEPS - 1)]
-    tomorrow, month = answer(trained, questions, Selection(top=4))
-    if plot is not None:
-        from wgpnn_fast.forecasting.plot import write_plot
-
-        write_plot(month, plot, overwrite)
+    step = trained.events.end
+    busiest = (world.rates * world.timing.is_active(step) * (world.timing.gaps == 1)).argmax()
+    subject, relation = world.pairs[busiest].tolist()
+    (tomorrow,) = answer(trained, [Question(subject, (relation,), step, step, step)], Selection(top=LISTED))
     truth = dict(
         zip(world.events.entities, world.probabilities(subject, relation, step).tolist(), strict=True)
     )
@@ -95,26 +132,49 @@ def _forecast_busiest_pair(
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
-    metrics, truth = result["evaluation"], result["truth"]
-    yield f"Measured on: {metrics['protocol']['text']}"
+    from wgpnn_fast.forecasting.chances.wording import chance_lines, percent, usual_percent
+
+    chance, forecast, metrics, truth = (result[key] for key in ("chance", "forecast", "evaluation", "truth"))
+    yield "WILL IT HAPPEN NEXT WEEK, AND WHEN?  (wgpnn chance)"
+    yield from chance_lines(chance)
+    yield f"The truth: it comes every {chance['true_gap']} days, and next on {chance['true_next']}."
+
+    yield from ("", "WHAT SHOULD I WATCH NEXT WEEK?  (wgpnn watch)")
+    rows: list[tuple[str, ...]] = [("", "", "usual", "chance", "the truth")]
+    for sort, facts in result["watch"].items():
+        for fact in facts:
+            shares = (
+                usual_percent(fact["usual_chance"]),
+                percent(fact["chance"]),
+                usual_percent(fact["true_chance"]),
+            )
+            rows.append((sort, f"{fact['subject']} {fact['relation']} {fact['object']}", *shares))
+    yield from aligned(rows, "<<")
+
+    yield from ("", "IF IT SHIPS TOMORROW, TO WHOM?  (wgpnn forecast)")
+    rows = [("", "share", "90% band", "the truth")]
+    for answer in forecast["candidates"]:
+        share, low, high, true = (
+            percent(answer[key]) for key in ("probability", "low", "high", "true_probability")
+        )
+        rows.append(
+            (
+                f"{forecast['subject']} {forecast['relation']} {answer['entity']}",
+                share,
+                f"{low} to {high}",
+                true,
+            )
+        )
+    yield from aligned(rows)
+
+    yield from ("", "HOW GOOD IS IT, ON EVENTS THAT IT DID NOT LEARN FROM?")
     yield from labelled(
         {
-            "  MRR of the model": f"{metrics['mrr']:.3f}",
-            "  MRR of the recency baseline": f"{metrics['baseline']['mrr']:.3f}",
-            "  MRR of the true probabilities": f"{truth['mrr']:.3f}",
-            "  misplaced probability, the model": f"{truth['distance']:.1%}",
-            "  misplaced probability, past shares": f"{truth['distance_of_past_shares']:.1%}",
-            "  90% bands that hold the true share": f"{truth['band_coverage']:.1%}",
-            "  90% sets that hold the true answer": f"{metrics['set_coverage']:.1%}",
+            "mean error of a week's chance": f"{truth['chance_error']:.3f}, "
+            f"against {truth['chance_error_of_usual']:.3f} for the usual rate",
+            "mean of 1 / rank of the true port": f"{metrics['mrr']:.3f}, "
+            f"against {metrics['baseline']['mrr']:.3f} for recency and {truth['mrr']:.3f} for the truth",
+            "90% bands that hold the true share": f"{truth['band_coverage']:.1%}",
         }
     )
-    yield ""
-    yield from forecast.describe(result["forecast"])
-    candidates = result["forecast"]["candidates"]
-    yield (
-        "The truth: "
-        + ", ".join(f"{answer['entity']} {answer['true_probability']:.3f}" for answer in candidates)
-        + "."
-    )
-    yield ""
-    yield "With a table of your own, start with: wgpnn inspect events.csv"
+    yield from ("", "With a table of your own, start with: wgpnn inspect events.csv")

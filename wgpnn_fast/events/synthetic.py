@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count, islice, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError
@@ -37,21 +38,45 @@ class Habits:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """Each pair is active in the steps [start, stop), and there in every `gap`-th."""
+
+    starts: Ints
+    stops: Ints
+    gaps: Ints
+
+    def is_active(self, step: float) -> NDArray[np.bool_]:
+        return (self.starts <= step) & (step < self.stops) & ((int(step) - self.starts) % self.gaps == 0)
+
+
+@dataclass(frozen=True)
 class Generated:
     events: Events
     pairs: Ints  # [P, 2] subject and relation
-    rates: Floats  # [P] the chance of an event in a step
+    rates: Floats  # [P] the chance of an event in a step in which the pair is active
     habits: Habits
+    timing: Timing
+
+    def chances(self, start: int, stop: int) -> Floats:
+        """[P, K] the true chance of at least one event with each partner, in the steps [start, stop)."""
+        every = np.arange(len(self.pairs))
+        return 1 - np.prod(
+            [
+                1 - (self.rates * self.timing.is_active(step))[:, None] * self.habits.shares(every, step)
+                for step in range(start, stop)
+            ],
+            axis=0,
+        )
 
     def probabilities(self, subject: int, relation: int, step: float) -> Floats:
         """[E]: each entity's true share of the answers to (subject, relation, ?, step).
 
-        A relation from R on is an inverse. A query that never has an answer gets zeros.
+        A relation from R on is an inverse. A query that cannot have an answer then gets zeros.
         """
         inverse, relation = divmod(relation, len(self.events.relations))
         partners = self.habits.partners
         involved = (partners == subject).any(axis=1) if inverse else self.pairs[:, 0] == subject
-        pairs = np.flatnonzero(involved & (self.pairs[:, 1] == relation))
+        pairs = np.flatnonzero(involved & (self.pairs[:, 1] == relation) & self.timing.is_active(step))
         flows = self.rates[pairs, None] * self.habits.shares(pairs, step)
         weights = np.zeros(len(self.events.entities))
         if inverse:
@@ -70,12 +95,15 @@ def generate(
     partners: int = 5,
     rates: tuple[float, float] = (0.005, 0.8),
     drift: float = 0.0,
+    timetabled: float = 0.0,
+    changing: float = 0.0,
     seed: int = 0,
 ) -> Generated:
     """Daily shipments between invented ports, from 2020-01-01.
 
     Rates are log-uniform between the two `rates`, and shares uniform on the simplex. `drift` is how far
-    each logit swings, over one cycle in `steps`. There are at most `entities * relations` pairs.
+    each logit swings, over one cycle in `steps`. There are at most `entities * relations` pairs. The first
+    `timetabled` share of them ship to one partner at fixed gaps, and the last `changing` share start or stop.
     """
     if min(entities - 1, relations, pairs, steps, partners) < 1 or not 0 < rates[0] <= rates[1] <= 1:
         raise InputError(
@@ -92,16 +120,25 @@ def generate(
         drift=drift,
         period=steps,
     )
+    timing = Timing(np.zeros(pairs, np.int64), np.full(pairs, 2**62), np.ones(pairs, np.int64))
+    if fixed := round(timetabled * pairs):
+        timing.gaps[:fixed], timing.starts[:fixed] = (
+            random.integers(8, 22, fixed),
+            -random.integers(22, size=fixed),
+        )
+        pair_rates[:fixed], habits.levels[:fixed, 0] = 1, 50
+    for pair in range(pairs - round(changing * pairs), pairs):
+        (timing.starts if pair % 2 else timing.stops)[pair] = random.integers(steps)
     facts = []
     for step in range(steps):
-        active = np.flatnonzero(random.random(pairs) < pair_rates)
+        active = np.flatnonzero(random.random(pairs) < pair_rates * timing.is_active(step))
         passed = habits.shares(active, step).cumsum(axis=1)[:, :-1] < random.random((len(active), 1))
         objects = habits.partners[active, passed.sum(axis=1)]
         facts.append(np.column_stack((keys[active], objects, np.full(len(active), step))))
     names = _numbered([start + end for end, start in product(_ENDS, _STARTS)], entities)
     cargoes = _numbered([f"ships {cargo} to" for cargo in _CARGOES], relations)
     events = Events.from_facts(np.concatenate(facts), names, cargoes, TimeAxis.daily("2020-01-01"))
-    return Generated(events, keys, pair_rates, habits)
+    return Generated(events, keys, pair_rates, habits, timing)
 
 
 def _draw_partners(random: np.random.Generator, subjects: Ints, entities: int, partners: int) -> Ints:

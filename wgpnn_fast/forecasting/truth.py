@@ -4,6 +4,7 @@ import numpy as np
 
 from wgpnn_fast.evaluation.ranks import rank_answers, rank_metrics
 from wgpnn_fast.events.synthetic import Generated
+from wgpnn_fast.history.patterns import FACT
 from wgpnn_fast.history.queries import ask_both_ways
 from wgpnn_fast.runs.run import Run
 
@@ -40,3 +41,27 @@ def compare_with_truth(run: Run, world: Generated) -> dict[str, float]:
         "distance_of_past_shares": distance(counts),
         "band_coverage": float(held.mean()),
     }
+
+
+def true_chances(world: Generated, start: int, stop: int) -> dict[tuple[int, int, int], float]:
+    """Of each fact that can happen, by its ids."""
+    rows = zip(
+        world.pairs.tolist(), world.habits.partners.tolist(), world.chances(start, stop).tolist(), strict=True
+    )
+    return {
+        (subject, relation, partner): chance
+        for (subject, relation), partners, chances in rows
+        for partner, chance in zip(partners, chances, strict=True)
+    }
+
+
+def compare_chances_with_truth(run: Run, world: Generated, steps: int) -> dict[str, float]:
+    """The mean distance from the true chance, of the known facts in the test split's periods of `steps`."""
+    errors = []
+    for start in range(run.events.split.test_start, run.events.end + 1, steps):
+        truth, known = true_chances(world, start, start + steps), run.history.patterns.known(FACT, start)
+        answers = run.require_chances().ask_patterns(known, start, start + steps, start)
+        true = np.array([truth[subject, relation, object] for subject, relation, object in known.tolist()])
+        errors.append(np.abs([answers.chance - true, answers.usual_chance - true]))
+    model, usual = np.concatenate(errors, axis=1).mean(axis=1).tolist()
+    return {"chance_error": model, "chance_error_of_usual": usual}
