@@ -56,3 +56,19 @@ def test_tgb_gives_the_mrr_that_evaluate_gives(tmp_path):
     metrics = wgpnn_fast.load(tmp_path / "run").evaluate()
     assert metrics["facts"] == dataset.test_mask.sum()
     assert mrr == pytest.approx(metrics["mrr"], abs=1e-6)
+
+
+def test_the_weekly_brief_finds_what_has_heated_up(tmp_path):
+    surprises, rising, hostile = runpy.run_path(str(EXAMPLES / "weekly_brief.py"))["main"](tmp_path, **QUICK)
+    assert surprises["happened"][0] and surprises["chance"][0] < 0.5
+    assert len(rising) == 10 and (rising["recent_steps"] / 30 > rising["past_steps"] / 273).all()
+    assert (hostile["relation"] == "accuses | threatens").all() and hostile["chance"].min() > 0.3
+    assert rising["subject"][0] in (tmp_path / "brief.html").read_text(encoding="utf-8")
+
+
+def test_the_next_purchase_list_has_each_households_own_items_and_finds_who_left(tmp_path):
+    lists, lapsing, milk = runpy.run_path(str(EXAMPLES / "next_purchase.py"))["main"](tmp_path, **QUICK)
+    left = {f"household {number}" for number in range(8)}
+    assert len(lists) == 3 * 40 and (lists[~lists["subject"].isin(left)]["past_steps"] > 0).all()
+    assert set(lapsing["subject"]) <= left
+    assert (milk[8:]["next_median"] <= "2024-07-21").all()

@@ -220,7 +220,9 @@ def _latest_events(facts: Ints, ids: list[Ints], steps: Ints) -> Ints:
 
 def _ask(run: Run, batch: Batch, progress: bool) -> Answers:
     chances, count = run.require_chances(), batch.topics.size
-    found = Answers(*np.full((3, count), np.nan), np.full((count, len(NEXT_COLUMNS)), np.nan))
+    found = Answers._make(
+        np.full(shape, np.nan) for shape in (count, count, count, (count, len(NEXT_COLUMNS)))
+    )
     order = np.lexsort((batch.topics.parts[:, 0], batch.cutoffs))  # neighbours share their wider patterns
     order = order[~np.isin(order, list(batch.skipped))]
     with tqdm(

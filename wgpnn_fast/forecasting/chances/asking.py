@@ -1,6 +1,6 @@
 """From names and dates to the questions that a run's chances answer, a column at a time."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -123,7 +123,8 @@ def _read(
         return interpreter.axis.step_after(time)
 
     for name, value in (*defaults.items(), ("cut-off", as_of)):
-        if value is not None and is_null(value):  # such as an unset shell variable
+        values = value if isinstance(value, list) else [value]
+        if value is not None and any(map(is_null, values)):  # such as an unset shell variable
             raise InputError(f"The {'time' if name == 'at' else name} is empty. Give one, or leave it out.")
     subjects, objects = (
         NameColumn(interpreter.entity_ids(cells(side), side), (other, interpreter.sides[other]))
@@ -164,8 +165,10 @@ def _lists(column: NameColumn) -> Lists:
 
 def _steps(times: list[Any], step_of: Callable[[Any], int], faults: dict[int, str]) -> Ints:
     """Each distinct time is read once. The first is the default, which a null one takes."""
-    plain = (time if isinstance(time, Hashable) else str(time) for time in times[1:])
-    codes, distinct = pd.factorize(np.fromiter(plain, object, len(times) - 1))
+    try:
+        codes, distinct = pd.factorize(np.fromiter(times[1:], object))
+    except TypeError:
+        raise InputError("A time is a single value, not a list. Give a period as time and until.") from None
     steps = np.full(len(distinct) + 1, _NO_STEP if times[0] is None else step_of(times[0]))
     for code, time in enumerate(distinct):
         try:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.gridspec import GridSpec
+from matplotlib.ticker import MaxNLocator
 
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.events.time_axis import TimeAxis
@@ -23,9 +24,10 @@ from wgpnn_fast.output.text import printable
 from wgpnn_fast.runs.run import Run
 
 WIDTH = 10.5  # inches
+CLOSE_UP = 10  # what happened in a period is drawn with this many periods before it
 MOST_ROWS, MOST_POINTS, MOST_MARKS = 30, 150, 500
 PAST, ACCENT, PERIOD = "0.35", "#c2531b", "#fbe9d0"
-LABEL_WIDTH = 64  # characters
+LABEL_WIDTH = 72  # characters
 
 
 def chance_chart(run: Run, batch: Batch, answer: wording.Values) -> Figure:
@@ -47,8 +49,8 @@ def chance_chart(run: Run, batch: Batch, answer: wording.Values) -> Figure:
     axes.plot(times, np.append(0, curve.usual_chance), color=PAST, linestyle=":", label="usual")
     point = _places(axis, np.array([stop]))[0], answer["chance"]
     axes.plot(*point, "o", color=INK, clip_on=False)
-    text = {"textcoords": "offset points", "color": INK, "weight": "bold", "fontsize": 11}
-    axes.annotate(wording.percent(answer["chance"]), point, (8, -13 if point[1] > 0.1 else 8), **text)
+    text, beside = wording.percent(answer["chance"]), (8, -13 if point[1] > 0.1 else 8)
+    axes.annotate(text, point, beside, textcoords="offset points", color=INK, weight="bold", fontsize=11)
     axes.set(xlim=(times[0], times[-1]), ylim=(0, min(1.0, 1.15 * max(*curve.chance, *curve.usual_chance))))
     mark_shares(axes.yaxis)
     mark_times(axes.xaxis, [axis.moment(start)])
@@ -78,11 +80,11 @@ def lists_chart(scope: Scope, listings: Sequence[Listing], context: wording.Valu
     heights = [_height(listing) for listing in listings]
     figure = new_figure(WIDTH, sum(heights) + 1)
     grid = figure.add_gridspec(len(listings), 2, width_ratios=(3, 2), height_ratios=heights)
-    notes = [wording.list_introduction(context)]
+    notes = [wording.list_introduction(context), "Each stroke is a step with an event."]
     for place, listing in enumerate(listings):
         heading, _, nothing = wording.LISTS[listing.kind]
         past = _draw_list(figure, grid, place, scope, listing, context)
-        past.set_title(f"{heading}: {past.get_title('left')}", loc="left", fontsize=10)
+        past.set_title(heading, loc="left", fontsize=10, weight="bold")
         if len(listing.facts) > MOST_ROWS:
             notes.append(f"{heading}: these are the first {MOST_ROWS} of {len(listing.facts):,}.")
         notes += [] if listing.facts else [nothing]
@@ -100,7 +102,9 @@ def _draw_list(
 ) -> Axes:
     facts, axis = listing.facts[:MOST_ROWS], scope.run.events.axis
     past, now = (add_panel(figure, grid[place, column], grid="x") for column in range(2))
-    since = usual_since(scope.run, scope.cutoff)
+    since, steps = usual_since(scope.run, scope.cutoff), scope.stop - scope.start
+    if listing.kind == "unexpected":
+        since = max(since, scope.cutoff - CLOSE_UP * max(steps, 3))
     _draw_past(past, axis, listing.record, len(facts), since, scope.cutoff, scope.read_until)
     if scope.read_until > scope.cutoff:
         past.axvspan(*_places(axis, np.array([scope.start, scope.stop])), color=PERIOD, zorder=0)
@@ -109,16 +113,22 @@ def _draw_list(
     past.tick_params(axis="y", length=0)
     past.set_title(f"{wording.steps_word(context)} with an event", loc="left", fontsize=10)
 
-    chance, usual = (np.array([fact[name] for fact in facts]) for name in ("chance", "usual_chance"))
-    now.hlines(rows, usual, chance, color=INK, alpha=0.3, linewidth=3)
-    now.plot(usual, rows, "o", color=PAST, markerfacecolor="white", markersize=5, clip_on=False)
-    now.plot(chance, rows, "o", color=INK, markersize=6, clip_on=False)
-    now.set(xlim=(0, 1), ylim=past.get_ylim())
-    now.set_yticks(rows, [wording.percent(share) for share in chance], color=INK, weight="bold")
+    counts = listing.kind == "unexpected"
+    names = ("seen_steps", "expected_steps") if counts else ("chance", "usual_chance")
+    filled, hollow = (np.array([fact[name] for fact in facts]) for name in names)
+    now.hlines(rows, hollow, filled, color=INK, alpha=0.3, linewidth=3)
+    now.plot(hollow, rows, "o", color=PAST, markerfacecolor="white", markersize=5, clip_on=False)
+    now.plot(filled, rows, "o", color=ACCENT if counts else INK, markersize=6, clip_on=False)
+    now.set(xlim=(0, filled.max(initial=1)), ylim=past.get_ylim())
+    now.set_yticks(rows, [wording.percent(fact["chance"]) for fact in facts], color=INK, weight="bold")
     now.tick_params(axis="y", length=0, pad=8)
-    now.set_title("● chance    ○ usual", loc="left", fontsize=10)
     now.spines["left"].set_visible(False)
-    mark_shares(now.xaxis)
+    if counts:
+        now.set_title(f"● {wording.steps_word(context)} seen  ○ expected", loc="left", fontsize=10)
+        now.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    else:
+        now.set_title("● chance  ○ usual", loc="left", fontsize=10)
+        mark_shares(now.xaxis)
     return past
 
 
@@ -151,7 +161,7 @@ def _label(fact: wording.Values, parts: Sequence[str]) -> str:
     most = LABEL_WIDTH
     while sum(min(len(text), most) for text in texts) > LABEL_WIDTH:
         most -= 1
-    return printable("  ·  ".join(text if len(text) <= most else text[: most - 1] + "…" for text in texts))
+    return printable(" · ".join(text if len(text) <= most else text[: most - 1] + "…" for text in texts))
 
 
 def _add_notes(figure: Figure, notes: Sequence[str]) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.errors import InputError, refuse_unknown
 from wgpnn_fast.forecasting.chances import answers
+from wgpnn_fast.forecasting.chances.asking import Topics
 from wgpnn_fast.forecasting.chances.record import Record
 from wgpnn_fast.forecasting.chances.scope import Pool, Scope
 from wgpnn_fast.forecasting.forecast import event_text, with_user_columns
@@ -20,6 +21,8 @@ DEFAULT_TOP = 20
 SORTS = ("chance", "rising", "falling")
 # A rise or a fall counts half if it rests on so many steps with an event.
 HALF_RISE, HALF_FALL = 3, 6
+# A habit has lapsed once its silence is as long as this many of its mean gaps.
+LAPSE = 10
 # A surprise counts in full if each entity had events in so many steps, or in as many as is typical.
 FAMILIAR_STEPS = 30
 # For each step: what counts as a long shot, and the least that is added to an expectation.
@@ -29,7 +32,8 @@ ECHO = 0.25
 # How many rows are answered first, to learn what a row must reach.
 SEEDS = 1000
 
-# The strength of these rows of a pool, if they had these chances. It is monotone in the chance.
+# The strength of these rows of a pool, if they had these chances. A fall's is greatest at 0, and any
+# other grows with the chance.
 Strength = Callable[[Ints, Floats], Floats]
 
 
@@ -58,28 +62,18 @@ class Listing:
     kind: str
     table: pd.DataFrame
     facts: list[dict[str, Any]]  # the same as JSON values, with lists where the table has text
+    topics: Topics
     record: Record
 
 
 def watch(scope: Scope, order: Order) -> Listing:
-    rising, falling = (order.sort == sort and not order.new for sort in ("rising", "falling"))
-    pool = scope.known if rising or falling else scope.with_new
-    record, cutoff = pool.record, scope.cutoff
-    since = answers.usual_since(scope.run, cutoff)
-    usual = record.usual(scope.stop - scope.start, since, cutoff)
-    recent = record.count(cutoff - answers.recent_window(scope.run, cutoff), cutoff)
-    weights = np.ones(len(usual))
-    if rising:
-        weights = recent / (recent + HALF_RISE)
-    elif falling:
-        weights = -(counts := record.count(since, cutoff)) / (counts + HALF_FALL)
-
-    def strength(rows: Ints, chance: Floats) -> Floats:
-        return weights[rows] * (chance - usual[rows]) if rising or falling else chance
-
-    rows = np.flatnonzero(record.count(None, cutoff) == 0) if order.new else np.arange(len(usual))
-    guess = -np.expm1(-recent * (scope.stop - scope.start) / answers.recent_window(scope.run, cutoff))
     kind = "new" if order.new else order.sort
+    pool = scope.known if kind in ("rising", "falling") else scope.with_new
+    record, cutoff, steps = pool.record, scope.cutoff, scope.stop - scope.start
+    rows = np.flatnonzero(record.count(None, cutoff) == 0) if order.new else np.arange(pool.topics.size)
+    window = answers.recent_window(scope.run, cutoff)
+    guess = -np.expm1(-record.count(cutoff - window, cutoff) * steps / window)
+    strength = _change(scope, record, kind) if kind in ("rising", "falling") else lambda _, chance: chance
     return _listing(scope, pool, kind, *_strongest(scope, pool, rows, strength, guess, order, kind))
 
 
@@ -113,6 +107,38 @@ def surprises(scope: Scope, order: Order) -> list[Listing]:
     return [_listing(scope, pool, kind, *best, seen) for kind, best in found.items()]
 
 
+def _change(scope: Scope, record: Record, kind: str) -> Strength:
+    """The distance of the chance from the usual, discounted unless the events themselves show the change."""
+    cutoff, steps = scope.cutoff, scope.stop - scope.start
+    since, window = answers.usual_since(scope.run, cutoff), answers.recent_window(scope.run, cutoff)
+    usual, count = record.usual(steps, since, cutoff), record.count(since, cutoff)
+    recent = record.count(cutoff - window, cutoff)
+    expected = (count - recent + 0.5) * window / max(1, cutoff - window - since)
+    evidence = _log_ratio(recent, expected) * ((recent > expected) == (kind == "rising"))
+    if kind == "rising":
+        weights = (count > 1) * recent / (recent + HALF_RISE) * _trust(evidence)
+        return lambda rows, chance: weights[rows] * (chance - usual[rows])
+    silence = cutoff - 1 - np.fmax(record.last(cutoff), since)
+    missed = count * silence / np.maximum(cutoff - silence - since, 1)
+    weights = count / (count + HALF_FALL) * _trust(np.maximum(evidence, missed))
+
+    def fall(rows: Ints, chance: Floats) -> Floats:
+        # A model that never saw a habit end goes on expecting it, however long the silence.
+        overruled = (missed[rows] >= LAPSE) & (chance > 0.5)
+        return weights[rows] * (usual[rows] - np.where(overruled, 0.5 * usual[rows], chance))
+
+    return fall
+
+
+def _log_ratio(seen: Ints, expected: Floats) -> Floats:
+    """Of the likelihoods of a Poisson count: at its own rate, over that at the expected one."""
+    return seen * np.log(np.maximum(seen, 1) / expected) - seen + expected
+
+
+def _trust(log_ratio: Floats) -> Floats:
+    return (log_ratio + 0.1) / (log_ratio + 1)
+
+
 def _excess(seen: Ints, expected: Floats, steps: int) -> Floats:
     """The log-likelihood ratio of `seen` steps with an event against `expected`; 0 if that is no surprise.
 
@@ -120,7 +146,7 @@ def _excess(seen: Ints, expected: Floats, steps: int) -> Floats:
     """
     long_shots = (expected < LONG_SHOT * steps).sum() / (len(seen) + 1)
     expected = expected + steps * (LONG_SHOT * long_shots + LEAST_EXPECTED)
-    return (seen >= 2 * expected) * (seen * np.log(seen / expected) - seen + expected)
+    return (seen >= 2 * expected) * _log_ratio(seen, expected)
 
 
 def _familiarity(scope: Scope, parts: Ints) -> Floats:
@@ -206,4 +232,4 @@ def _listing(
         fact | {name: cells[row] for name, cells in lists.items()}
         for row, fact in enumerate(answers.records_of(table))
     ]
-    return Listing(kind, table, facts, record)
+    return Listing(kind, table, facts, topics, record)

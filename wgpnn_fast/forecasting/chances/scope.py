@@ -104,8 +104,8 @@ class Scope:
     def with_new(self) -> Pool:
         return self.given or self._pool(np.concatenate((self._seen_before(self.cutoff), self._new())))
 
-    def periods(self, count: int) -> list[Ints]:
-        return [np.full(count, step) for step in (self.start, self.stop, self.cutoff)]
+    def periods(self, count: int) -> tuple[Ints, Ints, Ints]:
+        return np.full(count, self.start), np.full(count, self.stop), np.full(count, self.cutoff)
 
     def ask(self, topics: Topics) -> Answers:
         return self.chances.ask(*topics, *self.periods(topics.size))

@@ -14,12 +14,12 @@ LISTS = {
     "chance": ("Most likely", "The highest chances of at least one event.", "Nothing is known here."),
     "rising": (
         "Rising",
-        "Chances furthest above the usual. A rise counts for more if more recent events back it.",
+        "Chances furthest above the usual. A rise counts for more if recent events back it.",
         "Nothing recent is likelier than usual.",
     ),
     "falling": (
         "Falling",
-        "Chances furthest below the usual. A fall counts for more if the habit was well established.",
+        "Chances furthest below the usual, and long silences. A well-established habit counts for more.",
         "Nothing is less likely than usual.",
     ),
     "new": (
@@ -93,8 +93,9 @@ def support_text(answer: Values) -> str:
 
 
 def usual_note(period: Values) -> str:
-    length = steps_text(period["steps"], period["time_unit"])
-    return f"the share of periods of {length} that had one, since {period['usual_since']}"
+    periods = f"periods of {steps_text(period['steps'], period['time_unit'])}"
+    periods = periods if period["steps"] > 1 else steps_word(period)
+    return f"the share of {periods} that had one, since {period['usual_since']}"
 
 
 def chance_lines(answer: Values) -> Iterator[str]:
@@ -104,7 +105,7 @@ def chance_lines(answer: Values) -> Iterator[str]:
     rows = [
         ("chance of at least one", percent(answer["chance"])),
         ("usual chance", f"{usual_percent(answer['usual_chance'])}, {usual_note(answer)}"),
-        (f"expected {word} with one", f"{answer['expected_steps']:,.2f} of {answer['steps']:,}"),
+        (f"expected {word} with one", f"{_expected_text(answer)} of {answer['steps']:,}"),
         ("next one, median", when),
     ]
     if answer["next_early"] is not None:
@@ -123,6 +124,10 @@ def chance_lines(answer: Values) -> Iterator[str]:
         )
     yield from (f"  {event_text(**event)}" for event in answer["support"])
     yield from (f"Warning: {sentence}" for sentence in answer["warnings"])
+
+
+def _expected_text(answer: Values) -> str:
+    return "<0.01" if answer["expected_steps"] < 0.01 else f"{answer['expected_steps']:,.2f}"
 
 
 def _reason_text(answer: Values) -> str:
@@ -156,7 +161,7 @@ def list_table(kind: str, facts: Sequence[Values], context: Values) -> Table:
     for fact in facts:
         cells = {"": str(fact["rank"])} | {part: part_text(part, fact[part]) for part in parts}
         if kind == "unexpected":
-            cells[f"{word} seen"] = f"{fact['seen_steps']:,}"
+            cells |= {f"{word} seen": f"{fact['seen_steps']:,}", "expected": _expected_text(fact)}
         cells["chance"] = percent(fact["chance"])
         if kind == "new":
             rows.append(cells | {"support": support_text(fact)})
