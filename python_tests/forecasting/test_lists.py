@@ -79,6 +79,7 @@ def test_surprises_are_the_burst_and_the_habit_that_stopped(run):
     )
     stopped = run.surprises("2020-05-10", "2020-05-16", sort="falling")
     assert facts_of(stopped)[0] == LAPSED and not stopped["happened"].any() and stopped["chance"].min() >= 0.5
+    assert run.surprises(*LAST_WEEK, 1).attrs["lists"] == ["unexpected"]
     assert run.surprises(*LAST_WEEK, sort="rising")["happened"].all()
     assert set(run.surprises(*LAST_WEEK, new=True)["past_steps"]) == {0}
 

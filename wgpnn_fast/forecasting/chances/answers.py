@@ -166,7 +166,7 @@ def doubts_about(run: Run, batch: Batch) -> NDArray[np.object_]:
             found.append(
                 f"The run has learnt to look {steps_text(reach, events.axis.unit)} past the cut-off, and the "
                 f"period {'starts' if beyond > 1 else 'ends'} later. From there on, the rate is taken "
-                "to stay level, and no next time is given."
+                "to stay level, and a next time is left empty."
             )
         return (*found, *flattering(stage))
 

@@ -80,7 +80,7 @@ def lists_chart(scope: Scope, listings: Sequence[Listing], context: wording.Valu
     heights = [_height(listing) for listing in listings]
     figure = new_figure(WIDTH, sum(heights) + 1)
     grid = figure.add_gridspec(len(listings), 2, width_ratios=(3, 2), height_ratios=heights)
-    notes = [wording.list_introduction(context), "Each stroke is a step with an event."]
+    notes = [wording.list_introduction(context), "Each is in bold. A stroke is a step with an event."]
     for place, listing in enumerate(listings):
         heading, _, nothing = wording.LISTS[listing.kind]
         past = _draw_list(figure, grid, place, scope, listing, context)

@@ -103,7 +103,9 @@ def surprises(scope: Scope, order: Order) -> list[Listing]:
             len(found["missing"][0]), max(order.most // 2, order.most - len(found["unexpected"][0]))
         )
         for kind, count in (("unexpected", order.most - missing), ("missing", missing)):
-            found[kind] = found[kind][0][:count], found[kind][1][:count]
+            rows, strengths = found.pop(kind)
+            if count or not len(rows):  # an empty list would claim that there is nothing
+                found[kind] = rows[:count], strengths[:count]
     return [_listing(scope, pool, kind, *best, seen) for kind, best in found.items()]
 
 
