@@ -177,7 +177,7 @@ class _Search:
             self._settle(rows[claim], reason)
 
     def _cite_latest(self, rows: Ints, relations: Ints, steps: SmallInts, reason: str) -> None:
-        events = np.column_stack(
+        events: Ints = np.column_stack(
             (rows, self.claims.entities[rows], relations, self.claims.answers[rows], steps)
         )
         self.cited.append(events[np.argsort(steps, kind="stable")[::-1]])

@@ -417,7 +417,7 @@ def _numbers_rows(column: Profile) -> bool:
 
 
 def _are_date_parts(year: Profile, month: Profile, day: Profile) -> bool:
-    is_day = day.times.date_format == "number" and 12 < np.nanmax(day.times.start, initial=0) <= 31
+    is_day = day.times.date_format == "number" and 12 < float(np.nanmax(day.times.start, initial=0)) <= 31
     return year.times.date_format == "year" and month.share(is_month) > 0.9 and is_day
 
 

@@ -55,7 +55,7 @@ def _decode(text: str) -> Any:
 def _flat(row: Any) -> dict[str, str] | None:
     if not isinstance(row, dict):
         return None
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in row.items():
         if isinstance(value, dict):
             cells |= {f"{key}.{inner}": _text(item) for inner, item in value.items()}
