@@ -56,7 +56,7 @@ SETTINGS = f"""{COMPUTING} config model seed points history dim dropout words no
     checkpoint-every set"""
 READING = """subject-column relation-column object-column time-column end-column split-column valid-from
     test-from time-unit date-format encoding delimiter sheet count-column bipartite no-bipartite
-    observed-until"""
+    observed-until time-zone"""
 TRAINING = f"{SETTINGS} out max-time quiet"
 ASKING = f"""RUN {COMPUTING} model subject relation relation-pattern object at until as-of queries encoding
     out plot overwrite"""

@@ -25,7 +25,7 @@ from wgpnn_fast.runs.run import Run
 
 WIDTH = 10.5  # inches
 CLOSE_UP = 10  # what happened in a period is drawn with this many periods before it
-MOST_ROWS, MOST_POINTS, MOST_MARKS = 30, 150, 500
+MOST_ROWS, MOST_POINTS, MOST_MARKS = 50, 150, 500
 PAST, ACCENT, PERIOD = "0.35", "#c2531b", "#fbe9d0"
 LABEL_WIDTH = 72  # characters
 
