@@ -30,3 +30,12 @@ def row_tiles(rows: int, row_size: int, tile_size: int) -> list[slice]:
     most_rows = max(1, tile_size // max(1, row_size))
     count = max(1, -(-rows // most_rows))
     return [slice(*bounds) for bounds in pairwise(rows * tile // count for tile in range(count + 1))]
+
+
+def distinct(ids: Ints) -> tuple[Ints, Ints]:
+    """As `np.unique` with `return_inverse`, but with no sort: one byte for each possible id is quicker."""
+    present = np.zeros(ids.max(initial=0) + 1, np.bool_)
+    present[ids] = True
+    found, place = np.flatnonzero(present), np.empty(len(present), np.int64)
+    place[found] = np.arange(len(found))
+    return found, place[ids]

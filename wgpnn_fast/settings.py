@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from wgpnn_fast.errors import InputError, refuse_unknown
 
+EFFORTS = ("quick", "normal", "best")
+
 
 def _setting(
     default: Any, text: str, *, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()
@@ -23,7 +25,11 @@ class Settings:
     device: str = _setting("cpu", "torch device; any but cpu needs the torch backend")
     threads: int = _setting(0, "CPU threads; 0 takes the cores that this process may use", high=1024)
     seed: int = _setting(0, "seed of every random choice", high=2**32 - 1)
+    effort: str = _setting(
+        "normal", "time to spend on accuracy; it sets the defaults of other settings", choices=EFFORTS
+    )
 
+    members: int = _setting(1, "networks that are trained and averaged (evidence model)", low=1, high=64)
     points: int = _setting(2, "pseudo-points of each object (N)", low=1, high=8)
     history: int = _setting(4, "past slices that the GRU reads (M)", low=1, high=256)
     dim: int = _setting(96, "size of the embeddings and of the state (H)", low=1, high=4096)

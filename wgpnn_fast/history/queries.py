@@ -1,6 +1,6 @@
 """Queries (subject, relation, ?, time), their true answers, and batches of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Batch:
     rows: slice  # where `queries` lie among those of the whole step
     size: int  # queries in the whole step
     earliest_cutoff: int  # in the whole step
+    all_answers: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # of the whole step
 
 
 def with_inverses(facts: Ints, relation_count: int) -> Ints:

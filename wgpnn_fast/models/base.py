@@ -96,6 +96,11 @@ class Model(nn.Module):
         return {}
 
     @classmethod
+    def current_name(cls, stored: str) -> str:
+        """Today's name of a tensor in a stored run."""
+        return stored
+
+    @classmethod
     def describe(cls, events: Events, settings: Settings) -> Description:
         """Today's model for these events. Only a new run asks; a stored one has its own."""
         return cls.description_class()

@@ -78,7 +78,8 @@ def _read_tensors(run: Path, manifest: Manifest, role: str, model: Model) -> Ite
             parts = [stack.enter_context(safe_open(path, "pt")) for path in manifest.paths(run, role)]
             for key in list(parts[0].keys()):
                 axis = _axis(model, key)
-                yield key, parts[0].get_tensor(key) if axis is None else _own_share(parts, key, axis)
+                tensor = parts[0].get_tensor(key) if axis is None else _own_share(parts, key, axis)
+                yield model.current_name(key), tensor
     except SafetensorError as error:
         raise damaged(run, f"its {role} file cannot be read ({error})") from error
 

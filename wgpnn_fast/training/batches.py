@@ -69,7 +69,8 @@ class Epoch:
             horizon = int((past + 1) ** self.reach[step])  # from 1 to the whole past
             queries = replace(queries, cutoff=np.maximum(queries.cutoff - horizon, first_step))
         seed, earliest_cutoff = int(self.seeds[step]), int(queries.cutoff[0])
-        return Batch(queries, batches.targets[rows], seed, slice(0, len(rows)), len(rows), earliest_cutoff)
+        targets = batches.targets[rows]
+        return Batch(queries, targets, seed, slice(0, len(rows)), len(rows), earliest_cutoff, targets.objects)
 
 
 def share_of(step: Batch, rank: int, ranks: int) -> Batch:

@@ -1,12 +1,12 @@
 """Entity vectors that need no training of their own, so that a new entity can be forecast at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, rows_of
+from wgpnn_fast.arrays import Floats, Ints, distinct, offsets_of, ranges, rows_of
 from wgpnn_fast.history.timeline import COUNTS
 from wgpnn_fast.models.evidence.description import EvidenceDescription
 from wgpnn_fast.models.evidence.index import EvidenceIndex
@@ -26,6 +26,12 @@ class EntityInputs(NamedTuple):
     doing_offsets: Ints
     doings: Ints
     doing_weights: Floats
+    # If given, `vectors` counts within these, and only these get a gradient.
+    used: Ints | None = None
+
+    def sparse(self) -> Self:
+        used, vectors = distinct(self.vectors)
+        return self._replace(used=used, vectors=vectors)
 
 
 class Embeddings(nn.Module):
@@ -64,17 +70,13 @@ class Embeddings(nn.Module):
         doings = index.doings(entities if self.description.doings else entities[:0], cutoff)
         return EntityInputs(offsets, vectors, weights, np.log1p(activity), penalties, *doings)
 
-    def forward(
-        self,
-        offsets: Tensor,
-        vectors: Tensor,
-        weights: Tensor,
-        activity: Tensor,
-        penalties: Tensor,
-        *doings: Tensor,
-    ) -> Tensor:
-        """[n, dim + activity_size + kinds] from the fields of `EntityInputs`."""
-        named = weighted_bag(self.vectors, offsets, vectors, weights, self.backend)
+    def forward(self, inputs: Any) -> Tensor:
+        """[n, dim + activity_size + kinds] from `EntityInputs` as tensors."""
+        vectors: Tensor = self.vectors
+        if inputs.used is not None:
+            vectors = nn.functional.embedding(inputs.used, vectors, sparse=True)
+        named = weighted_bag(vectors, inputs.offsets, inputs.vectors, inputs.weights, self.backend)
         if self.description.doings:
+            doings = inputs.doing_offsets, inputs.doings, inputs.doing_weights
             named = named + weighted_bag(self.doings(), *doings, backend=self.backend)
-        return torch.cat((named, self.activity(activity), penalties), dim=1)
+        return torch.cat((named, self.activity(inputs.activity), inputs.penalties), dim=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wgpnn_fast.arrays import Floats, Ints, rows_of
+from wgpnn_fast.arrays import Floats, Ints, distinct, rows_of
 from wgpnn_fast.history.queries import Queries, Targets
 from wgpnn_fast.history.windows import Windows
 from wgpnn_fast.models.evidence.index import Evidence, EvidenceIndex
@@ -21,17 +21,14 @@ class QueryInputs(NamedTuple):
     slice_recency: Floats  # [B, M, 1]
     evidence: Evidence
 
-    def entities(self) -> Ints:
-        """Every entity that is named, with repeats."""
-        return np.concatenate((self.subjects, self.windows.objects, self.evidence.objects))
-
-    def renumbered(self, table_row: Ints) -> Self:
-        """For a table that holds only some of the entities."""
-        return self._replace(
-            subjects=table_row[self.subjects],
-            windows=self.windows._replace(objects=table_row[self.windows.objects]),
-            evidence=self.evidence._replace(objects=table_row[self.evidence.objects]),
-        )
+    def renumbered(self, others: Ints) -> tuple[Self, Ints, Ints]:
+        """For a table of just the entities that are named here or in `others`. Also those, and `others`."""
+        named = self.subjects, self.windows.objects, self.evidence.objects, others
+        entities, rows = distinct(np.concatenate(named))
+        subjects, in_windows, candidates, others = np.split(rows, np.cumsum([len(x) for x in named[:-1]]))
+        windows = self.windows._replace(objects=in_windows)
+        evidence = self.evidence._replace(objects=candidates)
+        return self._replace(subjects=subjects, windows=windows, evidence=evidence), entities, others
 
 
 def gather_queries(index: EvidenceIndex, queries: Queries, slices: int) -> QueryInputs:
@@ -50,13 +47,3 @@ def mark_answers(evidence: Evidence, targets: Targets, entity_count: int) -> Flo
     answers = np.sort(rows_of(targets.offsets) * entity_count + targets.objects)
     candidates = rows_of(evidence.offsets) * entity_count + evidence.objects
     return (answers.take(answers.searchsorted(candidates), mode="clip") == candidates).astype(np.float32)
-
-
-def sample_objects(needed: Ints, entity_count: int, size: int, seed: int) -> tuple[Ints, Floats]:
-    """The `needed` entities and a uniform sample, sorted, and the log of how many each stands for."""
-    log_weights = np.full(entity_count, np.nan, np.float32)
-    sample = np.random.default_rng([seed, 1]).choice(entity_count, size, replace=False)
-    log_weights[sample] = np.log(entity_count / size)
-    log_weights[needed] = 0
-    objects = np.flatnonzero(~np.isnan(log_weights))
-    return objects, log_weights[objects]

@@ -1,12 +1,13 @@
 """The default model: each candidate's own evidence gives its pseudo-points, around a prior mean."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from wgpnn_fast.arrays import Floats, Ints, rows_of
 from wgpnn_fast.events.calendar import CYCLES, cycles_of
@@ -15,18 +16,18 @@ from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch, Queries
 from wgpnn_fast.history.rhythm import fit_half_lives
 from wgpnn_fast.models.base import Model, Shape
-from wgpnn_fast.models.encoder import HistoryEncoder
 from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription, Scales
-from wgpnn_fast.models.evidence.embeddings import Embeddings, EntityInputs
-from wgpnn_fast.models.evidence.features import INPUTS, column_names
+from wgpnn_fast.models.evidence.embeddings import EntityInputs
+from wgpnn_fast.models.evidence.features import INPUTS
 from wgpnn_fast.models.evidence.index import EvidenceIndex
-from wgpnn_fast.models.evidence.inputs import QueryInputs, gather_queries, mark_answers, sample_objects
+from wgpnn_fast.models.evidence.inputs import QueryInputs, gather_queries, mark_answers
 from wgpnn_fast.models.evidence.kinds import kinds_of_roles
-from wgpnn_fast.models.evidence.pseudo_points import Candidates, Corrections, PseudoPoints
+from wgpnn_fast.models.evidence.network import Network
+from wgpnn_fast.models.evidence.pseudo_points import Corrections
+from wgpnn_fast.models.evidence.sampling import Sample, place_candidates, sample_objects
 from wgpnn_fast.models.evidence.words import shared_words
 from wgpnn_fast.models.listed_events import age_edges_for
 from wgpnn_fast.ops.fused import tile_bytes
-from wgpnn_fast.ops.ragged import pair_dot, weighted_bag
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
 from wgpnn_fast.settings import Settings
 
@@ -39,13 +40,14 @@ CANDIDATE_BYTES = 1500
 class TrainingInputs(NamedTuple):
     queries: QueryInputs
     entities: EntityInputs
-    targets: Ints  # as rows of the embedding table
+    targets: Ints  # as columns of the scores
     occurs: Floats  # [C] 1 where a candidate is an answer
-    log_weights: Floats | None  # of those rows, when they are a sample
+    sample: Sample | None
+    noise: Floats  # [members, B, dropped units] the factors of dropout
 
 
 class EvidenceModel(Model):
-    """Every object's logit has the prior mean m = u·e_o. A GP of its own corrects each candidate's."""
+    """The mean of its members, which start from different weights and train on the same evidence."""
 
     description_class, description_version = EvidenceDescription, VERSION
     accepts_new_names = True
@@ -53,20 +55,18 @@ class EvidenceModel(Model):
 
     def __init__(self, settings: Settings, shape: Shape) -> None:
         super().__init__(settings, shape)
-        dim, relation_ids = settings.dim, 2 * shape.relation_count + 1
-        self.description = description = _with_words(shape.description, shape.entities, settings)
-        query_columns, columns = column_names(description.inputs)
-        self._partner_share = columns.index("link share decayed 3")
+        self.description = _with_words(shape.description, shape.entities, settings)
+        self.members: Any = nn.ModuleList(
+            Network(settings, shape, self.description) for _ in range(settings.members)
+        )
         self._last_index: EvidenceIndex | None = None
-        self.embeddings = Embeddings(len(shape.entities), relation_ids, description, dim, settings.backend)
-        self.relations = nn.Parameter(0.1 * torch.randn(relation_ids, dim))
-        nn.init.zeros_(self.relations[-1])  # of relations that appear after training
-        self.encoder = HistoryEncoder(dim, settings.backend, slice_extras=1)
-        self.query = nn.Linear(4 * dim + len(query_columns) + 1, 2 * dim)
-        self.prior = nn.Linear(2 * dim, dim + description.activity_size)
-        self.pseudo_points = PseudoPoints(settings, description, relation_ids, 2 * dim)
-        if description.views:
-            self.view = nn.Linear(dim, description.link_size, bias=False)
+        self._last_tables: tuple[tuple[Any, ...], list[Tensor]] | None = None
+        self.register_load_state_dict_post_hook(EvidenceModel._forget_tables)
+
+    @classmethod
+    def current_name(cls, stored: str) -> str:
+        """Format version 1 had one member, and did not number it."""
+        return stored if stored.startswith("members.") else f"members.0.{stored}"
 
     @property
     def has_hazard(self) -> bool:
@@ -118,66 +118,76 @@ class EvidenceModel(Model):
         return self._gather_queries(history, queries), self._gather_entities(history, queries.cutoff.min())
 
     def forward(self, inputs: tuple[QueryInputs, EntityInputs]) -> tuple[Tensor, Tensor]:
-        return self._all_logits(inputs[0], self._table(inputs[1]))
+        return self._all_logits(inputs[0], [member.table(inputs[1]) for member in self.members])
 
     @torch.no_grad()
     def predict(self, history: History, queries: Queries) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """As `forward` on each tile, but the table is made once for each cut-off."""
-        cutoff = None
+        """As `forward` on each tile, but the tables of the last cut-off are kept."""
         for rows in self._tiles(history, queries):
-            if cutoff != queries.cutoff[rows.start]:
-                cutoff = queries.cutoff[rows.start]
-                table = self._table(self._gather_entities(history, cutoff))
-            mean, variance = self._all_logits(self._gather_queries(history, queries[rows]), table)
+            tables = self._tables(history, int(queries.cutoff[rows.start]))
+            mean, variance = self._all_logits(self._gather_queries(history, queries[rows]), tables)
             yield rows, mean.cpu(), variance.cpu()
 
     def gather_batch(self, history: History, batch: Batch) -> TrainingInputs:
         queries, targets = self._gather_queries(history, batch.queries), batch.targets.objects
-        occurs = mark_answers(queries.evidence, batch.targets, history.entity_count)
-        objects = log_weights = None
-        if 0 < self.settings.sampled_objects < history.entity_count:
-            needed = np.concatenate((queries.entities(), targets))
-            size = self.settings.sampled_objects
-            objects, log_weights = sample_objects(needed, history.entity_count, size, batch.seed)
-            table_row = np.zeros(history.entity_count, np.int64)
-            table_row[objects] = np.arange(len(objects))
-            queries, targets = queries.renumbered(table_row), table_row[targets]
-        entities = self._gather_entities(history, batch.earliest_cutoff, objects)
-        return TrainingInputs(queries, entities, targets, occurs, log_weights)
+        occurs, noise = (
+            mark_answers(queries.evidence, batch.targets, history.entity_count),
+            self._noise(batch),
+        )
+        if not 0 < self.settings.sampled_objects < history.entity_count:
+            entities = self._gather_entities(history, batch.earliest_cutoff)
+            return TrainingInputs(queries, entities, targets, occurs, None, noise)
+        objects, log_weights = sample_objects(history, batch, self.settings.sampled_objects)
+        queries, named, sampled = queries.renumbered(objects)
+        entities = self._gather_entities(history, batch.earliest_cutoff, named).sparse()
+        sample = place_candidates(sampled, log_weights, queries.evidence, len(named))
+        return TrainingInputs(queries, entities, objects.searchsorted(targets), occurs, sample, noise)
 
     def loss(self, inputs: TrainingInputs, batch: Batch) -> Tensor:
-        table, evidence = self._table(inputs.entities), inputs.queries.evidence
-        u, corrections = self._sparse_logits(inputs.queries, table, self._dropout(batch))
-        if inputs.log_weights is not None:
-            u = nn.functional.pad(u, (0, 1), value=1.0)
-            table = torch.cat((table, self.tensor(inputs.log_weights).unsqueeze(1)), dim=1)
+        self._forget_tables()
+        losses = [self._loss_of(member, inputs, batch) for member in range(len(self.members))]
+        return torch.stack(losses).mean()
+
+    def step_bytes(self, rows: int) -> int:
+        settings, objects = self.settings, len(self.shape.entities)
+        candidates, columns = rows * min(objects, self.description.limits.candidates), objects
+        if settings.sampled_objects:
+            columns = min(objects, 3 * settings.sampled_objects + 2 * rows)
+            objects = min(objects, columns + candidates)
+        # Its parts, itself and their gradients.
+        table = 4 * 4 * objects * (settings.dim + self.description.activity_size)
+        kept = (
+            table + CANDIDATE_BYTES * candidates + self.members[0].encoder.step_bytes(rows, settings.history)
+        )
+        return len(self.members) * kept + tile_bytes(rows, columns, settings.backend)
+
+    def _loss_of(self, member: int, inputs: TrainingInputs, batch: Batch) -> Tensor:
+        tensor, network, evidence = self.tensor, self.members[member], inputs.queries.evidence
+        table, columns = network.table(inputs.entities), tensor(evidence.objects)
+        noise = iter(tensor(inputs.noise[member]).split(self._dropped_units, dim=1))
+        u, corrections = network(inputs.queries, table, lambda x: x * next(noise))
+        shift = corrections.shift
+        if inputs.sample:
+            objects, log_weights, columns = map(tensor, inputs.sample)
+            table = functional.pad(table.index_select(0, objects), (0, 0, 0, len(log_weights) - len(objects)))
+            u, table = functional.pad(u, (0, 1), value=1.0), torch.cat((table, log_weights[:, None]), dim=1)
+            shift = shift + corrections.prior * (columns >= len(objects)) - log_weights[columns]
         uce = sparse_uce_loss(
             u,
             table,
             corrections.base_variance,
-            self.tensor(evidence.offsets),
-            self.tensor(evidence.objects),
-            corrections.shift,
+            tensor(evidence.offsets),
+            columns,
+            shift,
             corrections.variance,
-            self.tensor(batch.targets.offsets),
-            self.tensor(inputs.targets),
+            tensor(batch.targets.offsets),
+            tensor(inputs.targets),
             approximation=self.settings.approximation,
             backend=self.settings.backend,
         )
-        occurs = self.tensor(inputs.occurs)
-        occurrence = nn.functional.binary_cross_entropy_with_logits(corrections.odds, occurs, reduction="sum")
+        occurs = tensor(inputs.occurs)
+        occurrence = functional.binary_cross_entropy_with_logits(corrections.odds, occurs, reduction="sum")
         return uce + self.description.occurrence_weight * occurrence
-
-    def step_bytes(self, rows: int) -> int:
-        settings, objects = self.settings, len(self.shape.entities)
-        candidates = rows * min(objects, self.description.limits.candidates)
-        if settings.sampled_objects:
-            objects = min(objects, settings.sampled_objects + candidates)
-        table = (
-            4 * 4 * objects * (settings.dim + self.description.activity_size)
-        )  # its parts, itself and their gradients
-        scores = tile_bytes(rows, objects, settings.backend)
-        return table + scores + CANDIDATE_BYTES * candidates + self.encoder.step_bytes(rows, settings.history)
 
     def _index(self, history: History) -> EvidenceIndex:
         index = self._last_index
@@ -191,52 +201,42 @@ class EvidenceModel(Model):
 
     def _gather_entities(self, history: History, cutoff: int, entities: Ints | None = None) -> EntityInputs:
         entities = np.arange(history.entity_count) if entities is None else entities
-        return self.embeddings.gather(self._index(history), entities, cutoff)
+        return self.members[0].embeddings.gather(self._index(history), entities, cutoff)
 
-    def _table(self, entities: EntityInputs) -> Tensor:
-        return self.embeddings(*map(self.tensor, entities))
+    def _tables(self, history: History, cutoff: int) -> list[Tensor]:
+        key, kept = (history, cutoff, self._like().dtype, self._like().device), self._last_tables
+        if kept is None or kept[0] != key:
+            entities = self._gather_entities(history, cutoff)
+            kept = self._last_tables = key, [member.table(entities) for member in self.members]
+        return kept[1]
 
-    def _sparse_logits(
-        self, inputs: QueryInputs, table: Tensor, drop: Callable[[Tensor], Tensor] = lambda x: x
-    ) -> tuple[Tensor, Corrections]:
-        """The vectors u of the prior mean, and what the pseudo-points add to it."""
-        tensor, backend, evidence = self.tensor, self.settings.backend, inputs.evidence
-        offsets, objects, features = map(tensor, (evidence.offsets, evidence.objects, evidence.features))
-        names, query_time = table[:, : self.settings.dim].contiguous(), tensor(inputs.query_time)
-        subject = names.index_select(0, tensor(inputs.subjects))
-        pair = torch.cat((subject, self.relations.index_select(0, tensor(inputs.relations))), dim=1)
-        state = self.encoder(pair, names, inputs.windows, tensor(inputs.slice_recency))
-        shares = features[:, self._partner_share].expm1() / self.description.scales.share
-        partners = weighted_bag(names, offsets, objects, shares, backend)
-        learned = drop(torch.cat((pair, state, partners), dim=1))
-        counted = torch.cat((tensor(evidence.query_features), query_time.unsqueeze(1)), dim=1)
-        query = drop(self.query(torch.cat((learned, counted), dim=1)).relu())
-        u = torch.cat((self.prior(query), tensor(inputs.kinds)), dim=1)
-        prior = pair_dot(u, table, offsets, objects, backend)
-        link_offsets, kinds, weights = map(tensor, evidence.links)
-        views = None
-        if self.description.views:
-            ones = features.new_ones(len(objects))
-            views = weighted_bag(self.view(names), torch.arange(len(objects) + 1), objects, ones, backend)
-        candidates = Candidates(offsets, features, (link_offsets, kinds, weights), views)
-        return u, self.pseudo_points(query, query_time, prior, candidates)
+    def _forget_tables(self, *_: object) -> None:
+        self._last_tables = None
 
-    def _all_logits(self, inputs: QueryInputs, table: Tensor) -> tuple[Tensor, Tensor]:
-        u, corrections = self._sparse_logits(inputs, table)
+    def _all_logits(self, inputs: QueryInputs, tables: list[Tensor]) -> tuple[Tensor, Tensor]:
+        vectors, each = zip(*(m(inputs, t) for m, t in zip(self.members, tables, strict=True)), strict=True)
+        corrections = Corrections(*(torch.stack(parts).mean(0) for parts in zip(*each, strict=True)))
+        mean = vectors[0] / len(tables) @ tables[0].T
+        for u, table in zip(vectors[1:], tables[1:], strict=True):
+            mean.addmm_(u / len(tables), table.T)
         at = self.tensor(rows_of(inputs.evidence.offsets)), self.tensor(inputs.evidence.objects)
-        mean = (u @ table.T).index_put_(at, corrections.shift, accumulate=True)
-        variance = corrections.base_variance.unsqueeze(1).repeat(1, len(table))
+        variance = corrections.base_variance.unsqueeze(1).repeat(1, mean.shape[1])
+        mean.index_put_(at, corrections.shift, accumulate=True)
         return mean, variance.index_put_(at, corrections.variance)
 
-    def _dropout(self, batch: Batch) -> Callable[[Tensor], Tensor]:
-        """Masks are drawn for the whole step, so that they do not depend on the number of ranks."""
+    @property
+    def _dropped_units(self) -> list[int]:
+        """What a member's query is made from, and the query."""
+        return [4 * self.settings.dim, 2 * self.settings.dim]
+
+    def _noise(self, batch: Batch) -> Floats:
+        """It is drawn for the whole step, so that it does not depend on the number of ranks."""
         random, rate = np.random.default_rng(batch.seed), self.settings.dropout
-
-        def drop(x: Tensor) -> Tensor:
-            kept = random.random((batch.size, x.shape[1]), np.float32)[batch.rows] >= rate
-            return x * self.tensor(kept / np.float32(1 - rate))
-
-        return drop
+        drawn = [
+            np.hstack([random.random((batch.size, units), np.float32) for units in self._dropped_units])
+            for _ in self.members
+        ]
+        return (np.stack(drawn)[:, batch.rows] >= rate) / np.float32(1 - rate)
 
 
 def _with_words(

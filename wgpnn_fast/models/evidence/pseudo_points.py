@@ -37,6 +37,7 @@ class Corrections(NamedTuple):
     shift: Tensor  # [C]
     variance: Tensor  # [C]
     odds: Tensor  # [C] log-odds that the candidate is among the answers
+    prior: Tensor  # [C]
 
 
 class PseudoPoints(nn.Module):
@@ -103,7 +104,8 @@ class PseudoPoints(nn.Module):
         # A fact happens at most once a step, so certain facts share one logit: μ = ceiling + log P(fact).
         ceiling = of_candidates(self.ceiling(query)[:, 0])
         odds = torch.sigmoid(-doubt[0]) * prior + shift[0] + mean - ceiling
-        return Corrections(base_variance, ceiling + functional.logsigmoid(odds) - prior, variance, odds)
+        shift = ceiling + functional.logsigmoid(odds) - prior
+        return Corrections(base_variance, shift, variance, odds, prior)
 
     def _posterior(self, points: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         """Of n GPs with raw points [3N, n], each at its own time. The kernel only sees τ − q."""
