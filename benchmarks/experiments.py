@@ -1,9 +1,9 @@
 """Validation MRR of the default model with one change at a time, across data sets. No test fact is read.
 
-    python benchmarks/experiments.py ICEWS14 groceries.csv --change default without=rhythm doings=0 dim=96,epochs=2
+    python benchmarks/experiments.py ICEWS14 groceries.csv --change default without=rhythm dim=96,epochs=2
 
-A change is a comma-separated list of `name=value`, for a setting or a field of `EvidenceDescription`.
-`without=a+b` leaves inputs out, and `then=a+b` gives fields their values of version 1 (`then=all`: every one).
+A change is a comma-separated list of `name=value`: a setting, or a field of `EvidenceDescription` or `Limits`.
+`without=a+b` leaves inputs out. `then=a+b` gives fields their values of version 1, and `then=all` every one.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import ask_both_ways
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.models.evidence.description import EvidenceDescription
+from wgpnn_fast.models.evidence.description import EvidenceDescription, Limits
 from wgpnn_fast.models.evidence.model import EvidenceModel
 from wgpnn_fast.runs.building import build_model
 from wgpnn_fast.training.optimizer import learning_rate
@@ -33,16 +33,25 @@ from wgpnn_fast.training.stepper import Stepper
 FIELDS = [field.name for field in fields(EvidenceDescription)]
 
 
+def parsed(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except ValueError:
+        return text
+
+
 def changed_model(events: Events, change: str) -> Model:
     given = dict(part.split("=") for part in change.split(",") if part != "default")
     without, then = (given.pop(name, "").split("+") for name in ("without", "then"))
-    values: dict[str, Any] = {name: ast.literal_eval(value) for name, value in given.items()}
+    values: dict[str, Any] = {name: parsed(value) for name, value in given.items()}
     described = {name: getattr(EvidenceDescription(), name) for name in FIELDS if {name, "all"} & set(then)}
     described |= {name: values.pop(name) for name in FIELDS if name in values}
+    limits = {name: values.pop(name) for name in Limits._fields if name in values}
     settings = resolve_settings(events, values)
     shape = EvidenceModel.shape_for(events, settings)
     inputs = tuple(name for name in shape.description.inputs if name not in without)
-    description = replace(shape.description, **{"inputs": inputs} | described)
+    described = {"inputs": inputs, "limits": shape.description.limits._replace(**limits)} | described
+    description = replace(shape.description, **described)
     return build_model(EvidenceModel, settings, replace(shape, description=description))
 
 

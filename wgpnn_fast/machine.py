@@ -4,18 +4,23 @@ import ctypes
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 MOUNT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 _BIND_TO_PRIMARY = 2  # omp_proc_bind_primary: all threads share the first one's place
+_MOST_HELPERS = 16  # each holds a step's inputs in memory
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 
 def usable_cpus() -> frozenset[int]:
@@ -37,6 +42,39 @@ def unpinned() -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, pinned)
+
+
+def prefetched(
+    make: Callable[[Item], Made], items: Iterable[Item], workers: int
+) -> Generator[Made, None, None]:
+    """`map`, with the next results made on `workers` threads while the caller uses this one.
+
+    The first is made by the caller alone, which builds what `make` builds on first use.
+    """
+    items = iter(items)
+    first = [make(item) for item in islice(items, 1)]
+    if not workers:
+        yield from chain(first, map(make, items))
+        return
+    with ThreadPoolExecutor(workers) as pool:
+
+        def start(count: int) -> list[Future[Made]]:
+            with unpinned():
+                return [pool.submit(make, item) for item in islice(items, count)]
+
+        coming = start(workers)
+        yield from first
+        while coming:
+            ready = coming.pop(0).result()
+            coming += start(1)
+            yield ready
+
+
+def helper_threads() -> int:
+    """How many threads prepare inputs beside torch's own."""
+    import torch
+
+    return min(torch.get_num_threads() // 2, _MOST_HELPERS)
 
 
 @cache

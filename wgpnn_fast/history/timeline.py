@@ -27,6 +27,8 @@ njit_unowned = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")  # 
 njit_helper = njit(  # type: ignore[call-overload]
     _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
+# For a function that only Numba code calls, and that makes arrays.
+njit_allocating = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 
 
 class HalfLives(NamedTuple):

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch
-from wgpnn_fast.machine import unpinned
+from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.training.batches import Batches, Epoch, share_of
 from wgpnn_fast.training.optimizer import clip_gradients, make_optimizer, sum_gradients
@@ -37,18 +37,15 @@ class Stepper:
         self.seconds: dict[str, float] = {}
 
     def gathered(self, epoch: int, first_step: int = 0) -> Iterator[Gathered]:
-        """An epoch's steps. With threads to spare, each is gathered while the one before it trains."""
+        """An epoch's steps. With threads to spare, they are gathered while earlier ones train."""
         with self.timed("gather"):
             plan = Epoch(self.batches, epoch)
-        look_ahead = torch.get_num_threads() > 1
-        with ThreadPoolExecutor(1) as helper:
-            coming = None
-            for step in range(first_step, len(self.batches)):
+        workers = helper_threads() if self.model.gathers_on_threads else min(helper_threads(), 1)
+        steps = range(first_step, len(self.batches))
+        with closing(prefetched(partial(self._gather, plan), steps, workers)) as coming:
+            for _ in steps:
                 with self.timed("gather"):
-                    ready = coming.result() if coming else self._gather(plan, step)
-                if look_ahead and step + 1 < len(self.batches):
-                    with unpinned():
-                        coming = helper.submit(self._gather, plan, step + 1)
+                    ready = next(coming)
                 yield ready
 
     def step(self, gathered: Gathered, learning_rate: float) -> float:

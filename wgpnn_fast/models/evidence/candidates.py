@@ -6,9 +6,16 @@ import numpy as np
 from numba import njit
 
 from wgpnn_fast.arrays import Floats, Ints
-from wgpnn_fast.history.timeline import SmallInts, Timeline, events_before, find_series
+from wgpnn_fast.history.timeline import (
+    SmallInts,
+    Timeline,
+    events_before,
+    find_series,
+    njit_allocating,
+    njit_helper,
+)
 from wgpnn_fast.models.evidence.description import Limits
-from wgpnn_fast.models.evidence.walks import WALKS, Graph, largest, walk_from
+from wgpnn_fast.models.evidence.walks import WALKS, Graph, largest, walk_from, walks_of_subject
 from wgpnn_fast.models.evidence.words import Words
 
 
@@ -26,14 +33,16 @@ def choose_candidates(
     for row, subject in enumerate(subjects):
         relation, cutoff, count = relations[row], cutoffs[row], offsets[row]
         name = words.ids[words.offsets[subject] : words.offsets[subject + 1]]
+        if row == 0 or subject != subjects[row - 1] or cutoff != cutoffs[row - 1]:
+            of_subject = walks_of_subject(graph, subject, name, cutoff, limits.hop, slots)
         reached, probabilities = walk_from(
-            graph, subject, name, relation, inverses[row], cutoff, limits.hop, slots
+            graph, subject, name, of_subject, relation, inverses[row], cutoff, limits.hop, slots
         )
         count = _add_latest(
             graph.pairs, subject, relation, cutoff, limits.from_pair, limits, slots, objects, count
         )
         count = _add_latest(
-            graph.subjects, subject, 0, cutoff, limits.from_subject, limits, slots, objects, count
+            graph.subjects, subject, np.int64(0), cutoff, limits.from_subject, limits, slots, objects, count
         )
         count = _add_walked(reached, probabilities, limits.from_walks, slots, objects, count)
         for i, entity in enumerate(reached):
@@ -46,7 +55,7 @@ def choose_candidates(
     return offsets, objects[: offsets[-1]], walks[: offsets[-1]]
 
 
-@njit(nogil=True, cache=True)
+@njit_helper
 def _add_latest(
     timeline: Timeline,
     head: int,
@@ -73,7 +82,7 @@ def _add_latest(
     return count
 
 
-@njit(nogil=True, cache=True)
+@njit_allocating
 def _add_walked(
     reached: Ints, probabilities: Floats, most: int, slots: SmallInts, objects: Ints, count: int
 ) -> int:

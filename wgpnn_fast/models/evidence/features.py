@@ -26,6 +26,7 @@ from wgpnn_fast.history.timeline import (
     events_before,
     find_series,
     lower_bound,
+    njit_helper,
     njit_unowned,
     write_counts,
 )
@@ -138,7 +139,7 @@ def find_spans(past: Past, asked: Asked, latest: SmallInts) -> None:
                 spans[c, OfCandidate.ACTIVITY.value, end] = spans[twin, OfCandidate.ACTIVITY.value, end]
 
 
-@njit_unowned
+@njit_helper
 def _find(timeline: Timeline, head: int, key: int, cutoff: int, spans: SmallInts, row: int, at: int) -> int:
     series = find_series(timeline, head, key)
     spans[row, at, 0], spans[row, at, 1] = events_before(timeline, series, cutoff)
@@ -174,7 +175,7 @@ def _counts(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats
                 out[c, _LINK_SHARE + k] = share * out[c, link + k] / (query[row, subject + k] + floor)
 
 
-@njit_unowned
+@njit_helper
 def _write_series(
     timeline: Timeline, spans: SmallInts, row: int, series: int, cutoff: int, scales: Scales, out: Floats
 ) -> int:
@@ -217,7 +218,7 @@ def _flags(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats)
                 out[c, k] = scales.flag * flags[k]
 
 
-@njit_unowned
+@njit_helper
 def _last_step(timeline: Timeline, spans: SmallInts, row: int, series: int) -> float:
     start, stop = spans[row, series, 0], spans[row, series, 1]
     return timeline.steps[stop - 1] if start < stop else -math.inf
@@ -242,7 +243,7 @@ def _rhythm(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats
                 out[c, k] = out[asked.twins[c], k]
 
 
-@njit_unowned
+@njit_helper
 def _write_rhythm(
     steps: SmallInts, start: int, stop: int, time: int, scales: Scales, out: Floats, row: int, at: int
 ) -> None:
@@ -268,7 +269,7 @@ def _write_rhythm(
         out[row, at + k] = values[k]
 
 
-@njit(inline="always")
+@njit_helper
 def _near(distance: float, width: float) -> float:
     return 1 / (1 + (distance / width) ** 2) ** 2
 
@@ -294,7 +295,7 @@ def _calendar(past: Past, asked: Asked, query: Floats, out: Floats, cycle: int) 
             out[c, 2], out[c, 3] = out[asked.twins[c], 2], out[asked.twins[c], 3]
 
 
-@njit(inline="always")
+@njit_helper
 def _habit(
     steps: SmallInts, table: NDArray[np.int8], first_step: int, phase: int, phase_count: int
 ) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """A batch's candidates and their evidence. A query's cost is bounded, however long a hub's past."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries
 from wgpnn_fast.history.rhythm import Phases
 from wgpnn_fast.history.timeline import Timeline, build_timeline, find_all, spans_of
+from wgpnn_fast.machine import helper_threads, unpinned
 from wgpnn_fast.models.evidence.candidates import choose_candidates
 from wgpnn_fast.models.evidence.description import EvidenceDescription
 from wgpnn_fast.models.evidence.features import Asked, OfCandidate, OfQuery, Past, fill_inputs, find_spans
@@ -17,6 +20,9 @@ from wgpnn_fast.models.evidence.kinds import Kinds
 from wgpnn_fast.models.evidence.walks import Graph
 from wgpnn_fast.models.evidence.words import Words, words_of
 from wgpnn_fast.models.listed_events import Listed, Lister
+
+# Each timeline that is being built takes about its own size again.
+_MOST_BUILDERS = 5
 
 
 class Evidence(NamedTuple):
@@ -38,8 +44,10 @@ class EvidenceIndex:
         self.history, self.description = history, description
         self.lister = Lister(history.relation_count, known_relations, description.age_edges)
         self.words = words_of(history.events.entities, description)
-        by_word = _word_timelines(history, self.words)
-        self.graph = Graph(history.subjects, history.pairs, history.relations, *by_word)
+        with unpinned(), ThreadPoolExecutor(max(1, min(helper_threads(), _MOST_BUILDERS))) as pool:
+            by_word = pool.submit(_word_timelines, history, self.words)
+            list(pool.map(partial(getattr, history), ("links", "pairs", "active_steps", "relations")))
+        self.graph = Graph(history.subjects, history.pairs, history.relations, *by_word.result())
         timelines = history.subjects, history.pairs, history.links, history.triples, history.active_steps
         self.past = Past(*timelines, self.words, Phases.of(history.events, description.cycles))
         self.kinds = Kinds(history, description.role_kinds)

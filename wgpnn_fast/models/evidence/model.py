@@ -15,6 +15,7 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch, Queries
 from wgpnn_fast.history.rhythm import fit_half_lives
+from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.base import Model, Shape
 from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription, Scales
 from wgpnn_fast.models.evidence.embeddings import EntityInputs
@@ -52,6 +53,7 @@ class EvidenceModel(Model):
     description_class, description_version = EvidenceDescription, VERSION
     accepts_new_names = True
     batches_by_time = True
+    gathers_on_threads = True
 
     def __init__(self, settings: Settings, shape: Shape) -> None:
         super().__init__(settings, shape)
@@ -123,9 +125,12 @@ class EvidenceModel(Model):
     @torch.no_grad()
     def predict(self, history: History, queries: Queries) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """As `forward` on each tile, but the tables of the last cut-off are kept."""
-        for rows in self._tiles(history, queries):
-            tables = self._tables(history, int(queries.cutoff[rows.start]))
-            mean, variance = self._all_logits(self._gather_queries(history, queries[rows]), tables)
+        tiles = list(self._tiles(history, queries))
+        gathered = prefetched(
+            lambda rows: self._gather_queries(history, queries[rows]), tiles, helper_threads()
+        )
+        for rows, inputs in zip(tiles, gathered, strict=True):
+            mean, variance = self._all_logits(inputs, self._tables(history, int(queries.cutoff[rows.start])))
             yield rows, mean.cpu(), variance.cpu()
 
     def gather_batch(self, history: History, batch: Batch) -> TrainingInputs:

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wgpnn_fast.arrays import Floats, Ints
-from wgpnn_fast.history.timeline import SmallInts, Timeline, events_before, find_series
+from wgpnn_fast.history.timeline import SmallInts, Timeline, events_before, find_series, njit_allocating
 
 WALK_NAMES = (
     "s – x – o",
@@ -21,6 +20,8 @@ WALK_NAMES = (
 WALKS = len(WALK_NAMES)
 # Where a walk may be, and with what probability.
 Spread = tuple[Ints, Floats]
+# Numba would compile a function once more for each literal that it is called with.
+_RECENT, _EVEN = np.True_, np.False_
 
 
 class Graph(NamedTuple):
@@ -33,11 +34,28 @@ class Graph(NamedTuple):
     word_pairs: Timeline
 
 
-@njit(nogil=True, cache=True)
+@njit_allocating
+def walks_of_subject(
+    graph: Graph, subject: int, words: Ints, cutoff: int, hop: int, slots: SmallInts
+) -> tuple[Spread, Spread, Spread, Spread]:
+    """What no relation changes: the latest partners, and the ends of three walks."""
+    subjects, anything = graph.subjects, np.int64(0)
+    lately = _likeliest(_hop(subjects, anything, _only(subject), cutoff, 4 * hop, _RECENT, slots), hop)
+    ever = _likeliest(_hop(subjects, anything, _only(subject), cutoff, 8 * hop, _EVEN, slots), hop)
+    return (
+        lately,
+        _hop(subjects, anything, lately, cutoff, 4 * hop, _RECENT, slots),
+        _hop(subjects, anything, ever, cutoff, 4 * hop, _EVEN, slots),
+        _hop(graph.word_subjects, anything, _evenly(words), cutoff, 8 * hop, _RECENT, slots),
+    )
+
+
+@njit_allocating
 def walk_from(
     graph: Graph,
     subject: int,
     words: Ints,
+    of_subject: tuple[Spread, Spread, Spread, Spread],
     relation: int,
     inverse: int,
     cutoff: int,
@@ -48,23 +66,20 @@ def walk_from(
 
     `slots` [E] is scratch space, and holds −1 before and after.
     """
-    subjects, pairs, relations, word_subjects, word_pairs = graph
-    origin = (np.full(1, subject), np.ones(1, np.float32))
-    kind = (np.full(1, relation), np.ones(1, np.float32))
-    names = (words, np.full(len(words), 1 / max(len(words), 1), np.float32))
-    lately = _likeliest(_hop(subjects, 0, origin, cutoff, 4 * hop, True, slots), hop)
-    ever = _likeliest(_hop(subjects, 0, origin, cutoff, 8 * hop, False, slots), hop)
-    partners = _likeliest(_hop(pairs, relation, origin, cutoff, 2 * hop, True, slots), hop // 2)
-    peers = _likeliest(_hop(pairs, inverse, partners, cutoff, 2 * hop, True, slots), hop)
+    subjects, pairs, relations, _, word_pairs = graph
+    lately, two_hops, two_hops_ever, of_namesakes = of_subject
+    anything = np.int64(0)
+    partners = _likeliest(_hop(pairs, relation, _only(subject), cutoff, 2 * hop, _RECENT, slots), hop // 2)
+    peers = _likeliest(_hop(pairs, inverse, partners, cutoff, 2 * hop, _RECENT, slots), hop)
     ends = (  # in the order of `WALK_NAMES`
-        _hop(subjects, 0, lately, cutoff, 4 * hop, True, slots),
-        _hop(subjects, 0, ever, cutoff, 4 * hop, False, slots),
-        _hop(pairs, relation, lately, cutoff, 2 * hop, True, slots),
-        _hop(subjects, 0, partners, cutoff, 4 * hop, True, slots),
-        _hop(pairs, relation, peers, cutoff, hop, True, slots),
-        _hop(relations, 0, kind, cutoff, 8 * hop, True, slots),
-        _hop(word_subjects, 0, names, cutoff, 8 * hop, True, slots),
-        _hop(word_pairs, relation, names, cutoff, 4 * hop, True, slots),
+        two_hops,
+        two_hops_ever,
+        _hop(pairs, relation, lately, cutoff, 2 * hop, _RECENT, slots),
+        _hop(subjects, anything, partners, cutoff, 4 * hop, _RECENT, slots),
+        _hop(pairs, relation, peers, cutoff, hop, _RECENT, slots),
+        _hop(relations, anything, _only(relation), cutoff, 8 * hop, _RECENT, slots),
+        of_namesakes,
+        _hop(word_pairs, relation, _evenly(words), cutoff, 4 * hop, _RECENT, slots),
     )
     most = 0
     for entities, _ in ends:
@@ -82,15 +97,32 @@ def walk_from(
     return reached[:count], probabilities[:count]
 
 
-@njit(nogil=True, cache=True)
+@njit_allocating
+def _evenly(sources: Ints) -> Spread:
+    masses = np.empty(len(sources), np.float32)
+    for i in range(len(sources)):
+        masses[i] = 1 / len(sources)
+    return sources, masses
+
+
+@njit_allocating
+def _only(source: int) -> Spread:
+    sources = np.empty(1, np.int64)
+    sources[0] = source
+    return _evenly(sources)
+
+
+@njit_allocating
 def _hop(
     timeline: Timeline, key: int, spread: Spread, cutoff: int, sample: int, recent: bool, slots: SmallInts
 ) -> Spread:
     """Follow each source's latest events, weighted by 1/(1 + age), or else an even sample of all of them."""
     sources, source_masses = spread
     steps, values = timeline.steps, timeline.values
-    reached, masses = np.empty(len(sources) * sample, np.int64), np.zeros(len(sources) * sample, np.float32)
-    weights = np.ones(sample, np.float32)
+    reached, masses = np.empty(len(sources) * sample, np.int64), np.empty(len(sources) * sample, np.float32)
+    weights = np.empty(sample, np.float32)
+    for i in range(sample):
+        weights[i] = 1
     count = 0
     for source in range(len(sources)):
         start, stop = events_before(timeline, find_series(timeline, sources[source], key), cutoff)
@@ -106,7 +138,7 @@ def _hop(
         for i in range(taken):
             entity = values[stop - 1 - int(i * stride)]
             if slots[entity] < 0:
-                slots[entity], reached[count] = count, entity
+                slots[entity], reached[count], masses[count] = count, entity, 0
                 count += 1
             masses[slots[entity]] += scale * weights[i]
     for entity in reached[:count]:
@@ -114,14 +146,17 @@ def _hop(
     return reached[:count], masses[:count]
 
 
-@njit(nogil=True, cache=True)
+@njit_allocating
 def _likeliest(spread: Spread, count: int) -> Spread:
     entities, masses = spread
     best = largest(masses, count)
-    return entities[best], masses[best]
+    kept = np.empty(len(best), np.float32)
+    for i in range(len(best)):
+        best[i], kept[i] = entities[best[i]], masses[best[i]]
+    return best, kept
 
 
-@njit(nogil=True, cache=True)
+@njit_allocating
 def largest(values: Floats, count: int) -> Ints:
     """Indices of the `count` largest values, largest first; ties keep their order."""
     best = np.empty(count + 1, np.int64)

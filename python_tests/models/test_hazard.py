@@ -1,0 +1,177 @@
+"""The chances of the default model, on generated events whose truth is known."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from trainer_kit import small_events
+
+from wgpnn_fast.evaluation.chances import average_precision, chance_metrics, score_next_times
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.events.time_axis import TimeAxis
+from wgpnn_fast.history.index import History
+from wgpnn_fast.history.patterns import ANY, FACT, FORMS, in_form
+from wgpnn_fast.history.rhythm import fit_half_lives
+from wgpnn_fast.models.hazard.chances import Chances
+from wgpnn_fast.models.hazard.description import HazardDescription
+from wgpnn_fast.models.hazard.examples import FORM_SHARES, Sampler
+from wgpnn_fast.models.hazard.features import HazardIndex
+from wgpnn_fast.models.hazard.network import Hazard
+from wgpnn_fast.models.hazard.questions import Lists
+from wgpnn_fast.settings import Settings
+from wgpnn_fast.training.hazard import fit_hazard
+
+
+def fitted(events):
+    history = History(events, fit_half_lives(events.part("train")))
+    return Chances(fit_hazard(history, Settings()), history)
+
+
+@pytest.fixture(scope="module")
+def steady():
+    """Each fact occurs in each step with its own constant probability."""
+    made = generate(entities=40, relations=2, pairs=70, steps=300, partners=3, rates=(0.02, 0.8))
+    parts = np.column_stack((made.pairs.repeat(3, axis=0), made.habits.partners.ravel()))
+    rates = (made.rates[:, None] * made.habits.shares(np.arange(70), 0)).ravel()
+    return fitted(made.events), parts, rates
+
+
+@pytest.mark.parametrize(("wait", "steps"), [(0, 1), (0, 7), (0, 30), (20, 7)])
+def test_chances_are_near_the_known_truth(steady, wait, steps):
+    chances, parts, rates = steady
+    answers = chances.ask_patterns(parts, 280 + wait, 280 + wait + steps, 280)
+    assert np.abs(answers.chance - (1 - (1 - rates) ** steps)).mean() < 0.06
+    assert answers.expected_steps.sum() == pytest.approx(steps * rates.sum(), rel=0.1)
+
+
+def test_the_range_holds_four_next_events_in_five(steady):
+    """Rare facts, whose ranges are long: a range of a few whole steps must hold more than 80%."""
+    chances, parts, rates = steady
+    early, _, late = chances.ask_patterns(parts, 280, 281, 280).next_steps.T - 280
+    held = ((1 - rates) ** early - (1 - rates) ** (late + 1))[(rates < 0.1) & ~np.isnan(late)]
+    assert len(held) > 40 and 0.75 < held.mean() < 0.85
+
+
+def test_a_fact_that_never_happened_has_a_small_chance(steady):
+    chances, parts, _ = steady
+    never = np.array([[s, 0, o] for s in range(40) for o in range(40)])
+    never = never[chances.history.patterns.occurs(never, 0, 280) == 0]
+    expected = chances.of_patterns(never, 280, 300, 280)
+    assert expected.min() > 0 and expected.mean() < 0.01
+
+
+def test_a_fact_of_every_tenth_day_is_expected_on_its_day():
+    random = np.random.default_rng(0)
+    facts = [(i, 0, 60 + i % 9, day) for i in range(30) for day in range(i % 10, 300, 10)]
+    facts += [(i, 0, 60 + i % 9, day) for i in range(30, 60) for day in range(300) if random.random() < 0.1]
+    chances = fitted(Events.from_facts(facts, axis=TimeAxis.daily("2021-01-01")))
+    parts = np.array([(i, 0, 60 + i % 9) for i in range(30)])
+    answers, due = chances.ask_patterns(parts, 283, 284, 283), 283 + (np.arange(30) - 283) % 10
+    assert np.abs(answers.next_steps[:, 1] - due).max() <= 1
+    assert answers.chance[due == 283].min() > 0.7 and answers.chance[due > 284].max() < 0.1
+    assert score_next_times(chances, 270, 300)["facts"] >= 30
+
+
+@cache
+def random_hazard(backend="fast"):
+    """Its curves are wild, and agree with each other only where the construction makes them."""
+    history = History(small_events())
+    torch.manual_seed(0)
+    hazard = Hazard(HazardDescription.of(history.events, history.half_lives), backend).double()
+    for parameter in hazard.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return hazard
+
+
+@cache
+def random_chances():
+    return Chances(random_hazard(), History(small_events()))
+
+
+def ask(lists, start, stop):
+    rows = [Lists(np.array([0, len(ids)]), np.array(sorted(ids), np.int64)) for ids in lists]
+    return random_chances().ask(*rows, *(np.array([x]) for x in (start, stop, 20)))
+
+
+ENTITIES = st.sets(st.integers(0, 22), max_size=3)
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    lists=st.tuples(ENTITIES, st.sets(st.integers(0, 1)), ENTITIES),
+    times=st.lists(st.integers(20, 60), min_size=4, max_size=4).map(sorted),
+    part=st.integers(0, 2),
+)
+def test_a_longer_period_or_a_wider_question_never_has_a_lower_chance(lists, times, part):
+    earlier, start, last, later = times
+    answer = ask(lists, start, last + 1)
+    chance = answer.chance[0] - 1e-12
+    assert 0 <= answer.chance[0] <= min(1, answer.expected_steps[0])
+    assert ask(lists, start, later + 1).chance[0] >= chance and ask(lists, earlier, last + 1).chance[0] >= chance
+    for wider in (set(), lists[part] and lists[part] | {0, 1}):
+        assert ask([*lists[:part], wider, *lists[part + 1 :]], start, last + 1).chance[0] >= chance
+
+
+def every_form(events):
+    return np.concatenate([in_form(events.facts[::9], form) for form in range(FORMS)])
+
+
+@pytest.mark.parametrize("cutoff", [1, 12, 27])
+def test_no_fact_at_or_after_the_cutoff_changes_a_chance(cutoff):
+    events = small_events()
+
+    def answers(first):
+        noise = np.random.default_rng(0).integers([0, 0, 0, first], [23, 2, 23, first + 4], (300, 4))
+        facts = np.concatenate((events.facts[events.facts[:, 3] < first], noise))
+        other = Events.from_facts(facts, events.entities, events.relations, events.axis, split=events.split)
+        chances = Chances(random_hazard(), History(other))
+        return np.column_stack(chances.ask_patterns(every_form(events), cutoff + 2, cutoff + 9, cutoff))
+
+    np.testing.assert_array_equal(answers(cutoff), answers(40))
+    assert not np.array_equal(answers(cutoff - 1), answers(40), equal_nan=True)
+
+
+def test_training_reads_nothing_after_the_training_split():
+    events = small_events()
+    later = events.facts[:, 3] >= events.split.valid_start
+    facts = events.facts.copy()
+    facts[later, 2] = (facts[later, 2] + 1) % 23
+    other = Events.from_facts(facts, events.entities, events.relations, events.axis, split=events.split)
+    weights = [fit_hazard(History(x), Settings(effort="quick")).state_dict() for x in (events, other)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_the_weights_of_the_examples_undo_their_sampling():
+    """Weighted, the examples that occur in their first step add up to the occurrences, however drawn."""
+    history = History(small_events())
+    description, stop = random_hazard().description, history.events.split.valid_start
+    examples = Sampler(history, description, 5, stop).draw(400_000, np.random.default_rng(0))
+    is_fact, steps = (examples.parts != ANY).all(axis=1), history.events.part("train")[:, 3]
+    occurs = history.patterns.occurs(examples.parts, examples.cutoffs, examples.cutoffs + 1) > 0
+    is_known = history.patterns.occurs(examples.parts, 0, examples.cutoffs) > 0
+    weights = examples.weights * len(steps) / (400_000 * FORM_SHARES[FACT])
+    assert weights[is_fact & occurs].sum() == pytest.approx(np.sum(steps >= 5), rel=0.03)
+    known = sum(len(history.patterns.known(FACT, cutoff)) for cutoff in range(5, stop))
+    assert weights[is_fact & is_known].sum() == pytest.approx(known, rel=0.03)
+
+
+def test_the_backends_give_the_same_curves():
+    history, parts = History(small_events()), every_form(small_events())
+    inputs = HazardIndex(history, random_hazard().description).gather(parts, np.full(len(parts), 25))
+    assert (inputs.beat[:, 1] > 1).any()
+    torch.testing.assert_close(random_hazard()(inputs), random_hazard("torch")(inputs))
+
+
+def test_the_metrics_equal_scikit_learns():
+    from sklearn.metrics import average_precision_score, log_loss
+
+    random = np.random.default_rng(0)
+    chances = random.integers(1, 20, 500) / 20
+    occurred = random.random(500) < chances / 2
+    skill = 1 - log_loss(occurred, chances) / log_loss(occurred, np.full(500, occurred.mean()))
+    assert chance_metrics(chances, occurred)["skill"] == pytest.approx(skill)
+    assert average_precision(chances, occurred) == pytest.approx(average_precision_score(occurred, chances))
