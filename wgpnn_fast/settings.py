@@ -41,11 +41,15 @@ class Settings:
     epochs: int = _setting(10, "most passes over the training split", low=1, high=100_000)
     patience: int = _setting(3, "stop after this many epochs without a better validation MRR", low=1)
     batch_size: int = _setting(512, "distinct queries in a step, over all ranks", low=1, high=1_000_000)
-    learning_rate: float = _setting(1e-3, "peak learning rate of AdamW", low=1e-12)
-    weight_decay: float = _setting(0.0, "weight decay of AdamW")
-    schedule: str = _setting("constant", "course of the learning rate", choices=("constant", "one-cycle"))
+    optimizer: str = _setting("adamw", "how the layers' weights are updated", choices=("adamw", "shampoo"))
+    learning_rate: float = _setting(1e-3, "peak learning rate", low=1e-12)
+    weight_decay: float = _setting(0.0, "decoupled weight decay")
+    schedule: str = _setting(
+        "constant", "course of the learning rate", choices=("constant", "one-cycle", "trapezoid")
+    )
     clip: float = _setting(0.0, "largest gradient norm; 0 does not clip")
     horizon_share: float = _setting(0.0, "share of batches whose cut-off is moved back", high=1)
+    shuffled_span: float = _setting(1 / 3, "share of the training period within which steps are shuffled")
     sampled_objects: int = _setting(0, "train against this many sampled objects; 0 uses all (evidence model)")
     checkpoint_every: float = _setting(300.0, "seconds between checkpoints inside an epoch")
 

@@ -1,6 +1,7 @@
 """The default model, with its default settings, on data whose right answers are known."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,12 @@ import wgpnn_fast
 from wgpnn_fast.arrays import rows_of
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.events.time_axis import TimeAxis
+from wgpnn_fast.history.index import History
 from wgpnn_fast.models.base import Model
-from wgpnn_fast.models.evidence.inputs import sample_objects
 from wgpnn_fast.models.evidence.model import EvidenceModel
+from wgpnn_fast.models.evidence.sampling import sample_objects
+from wgpnn_fast.ops import uce_loss
 from wgpnn_fast.runs.building import build_model
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.batches import Batches, Epoch
@@ -22,8 +26,11 @@ from wgpnn_fast.training.batches import Batches, Epoch
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def trained(events, folder):
-    return wgpnn_fast.train(events, folder / "run", threads=1, progress=False)
+def trained(events, folder, **settings):
+    """Without the hazard, which has tests of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EvidenceModel, "has_hazard", False)
+        return wgpnn_fast.train(events, folder / "run", threads=1, progress=False, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -95,16 +102,104 @@ def test_thin_data_does_as_well_as_the_recency_baseline(make, seeds, noise, tmp_
     assert np.mean([result["mrr"] - result["baseline"]["mrr"] for result in results]) > -noise
 
 
-@pytest.mark.parametrize("gp", [True, False])
-def test_the_sparse_loss_is_the_uce_of_the_scores_that_forecast(gp, monkeypatch):
-    monkeypatch.setattr("wgpnn_fast.models.evidence.model.OCCURRENCE_WEIGHT", 0)
-    events, settings = small_events(), Settings(dim=8, gp=gp)
-    model = build_model(EvidenceModel, settings, EvidenceModel.shape_for(events, settings)).double()
+def test_each_van_goes_to_the_depot_of_the_weekday(tmp_path):
+    depots = np.random.default_rng(0).integers(20, size=(30, 7))
+    facts = [(van, 0, 30 + depots[van, day % 7], day) for van in range(30) for day in range(100)]
+    forecaster = trained(Events.from_facts(facts, axis=TimeAxis.daily("2021-01-04")), tmp_path)
+    for steps in ("single", "multi"):
+        assert forecaster.evaluate(steps=steps)["hits@1"] > 0.9
+
+
+def test_training_against_sampled_objects_learns_what_no_count_shows(tmp_path):
+    """A subject is seen once, and the word in its name says in which tenth of the entities its object is.
+
+    The objects are too many to be candidates, so only the sampled part of the loss can teach that.
+    """
+    random, words = np.random.default_rng(0), [a + b for a in "bcdfg" for b in ("ax", "ox")]
+    groups = random.integers(10, size=3000)
+    names = [f"{words[group]} {i}" for i, group in enumerate(groups)]
+    names += [f"{words[i % 10]}ville {i}" for i in range(6000)]
+    objects = 3000 + groups + 10 * random.integers(600, size=3000)
+    events = Events.from_facts(
+        np.column_stack((range(3000), 0 * groups, objects, np.arange(3000) // 60)), names
+    )
+    forecaster = trained(events, tmp_path, sampled_objects=64)
+    asked = [{"subject": names[i], "relation": "0", "at": 49} for i in range(2940, 3000)]
+    scores = forecaster.score(asked, probabilities=True)[:, 3000:].reshape(60, 600, 10).sum(axis=1)
+    assert scores[range(60), groups[2940:]].mean() > 0.7
+
+
+def random_model(**given):
+    """In float64, and with no loss but the UCE."""
+    settings = Settings(dim=8, **given)
+    shape = EvidenceModel.shape_for(small_events(), settings)
+    shape = replace(shape, description=replace(shape.description, occurrence_weight=0))
+    model = build_model(EvidenceModel, settings, shape).double()
+    generator = torch.Generator().manual_seed(0)
     for parameter in model.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)
-    history, batch = model.history_of(events), Epoch(Batches(events, settings, by_time=True), 0)[0]
-    dense = Model.loss(model, model.gather(history, batch.queries), batch)
-    torch.testing.assert_close(model.loss(model.gather_batch(history, batch), batch), dense)
+        parameter.data += 0.1 * torch.randn(parameter.shape, generator=generator)
+    return model
+
+
+def first_batch(size=512):
+    return Epoch(Batches(small_events(), Settings(batch_size=size), by_time=True), 0)[0]
+
+
+def loss_of(model, batch):
+    return model.loss(model.gather_batch(model.history_of(small_events()), batch), batch)
+
+
+@pytest.mark.parametrize("gp", [True, False])
+def test_the_sparse_loss_is_the_uce_of_the_scores_that_forecast(gp):
+    model, batch = random_model(gp=gp), first_batch()
+    dense = Model.loss(model, model.gather(model.history_of(small_events()), batch.queries), batch)
+    torch.testing.assert_close(loss_of(model, batch), dense)
+
+
+def test_a_candidate_outside_the_sample_counts_as_if_it_were_inside():
+    """The dense scores, with the sample's weights and no other object, give the same loss."""
+    batches = Batches(small_events(), Settings(batch_size=4), by_time=True)
+    batch, whole, sampled = (
+        Epoch(batches, 0)[len(batches) - 1],
+        random_model(),
+        random_model(sampled_objects=1),
+    )
+    history = whole.history_of(small_events())
+    inputs, (mean, variance) = (
+        sampled.gather_batch(history, batch),
+        whole(whole.gather(history, batch.queries)),
+    )
+    assert (inputs.sample.columns >= len(inputs.sample.objects)).any()
+    objects, log_weights = sample_objects(history, batch, 1)
+    weights = torch.full_like(mean, -torch.inf)
+    weights[:, objects] = torch.from_numpy(log_weights).double()
+    evidence = whole.gather(history, batch.queries)[0].evidence
+    weights[rows_of(evidence.offsets), evidence.objects] = 0
+    rows, targets = rows_of(batch.targets.offsets), torch.from_numpy(batch.targets.objects)
+    expected = uce_loss((mean + weights).clamp(min=-200)[rows], variance[rows], targets, "lognormal").sum()
+    torch.testing.assert_close(sampled.loss(inputs, batch), expected)
+
+
+def test_members_differ_and_are_averaged():
+    both, one, history = random_model(members=2), random_model(), History(small_events())
+    inputs, each = both.gather(both.history_of(history.events), first_batch().queries), []
+    for member in both.members:
+        one.members[0].load_state_dict(member.state_dict())
+        each.append(torch.stack(one(inputs)))
+    assert not torch.allclose(*each, atol=0.01)
+    torch.testing.assert_close(torch.stack(both(inputs)), sum(each) / 2)
+
+
+def test_the_kept_table_follows_the_weights_and_the_cutoff():
+    model, other = random_model(), random_model(seed=1)
+    history, queries = model.history_of(small_events()), first_batch().queries[-1:]
+    for cutoff, weights in [(9, model), (9, other), (5, other)]:
+        if weights is other and cutoff == 9:
+            model.load_state_dict(other.state_dict())
+        asked = replace(queries, cutoff=np.array([cutoff]))
+        torch.testing.assert_close(
+            next(model.predict(history, asked))[1], weights(weights.gather(history, asked))[0]
+        )
 
 
 def test_candidates_are_marked_where_they_answer_their_own_query():
@@ -119,8 +214,12 @@ def test_candidates_are_marked_where_they_answer_their_own_query():
 
 
 def test_sampled_objects_estimate_a_sum_over_all_without_bias():
-    values, needed = np.random.default_rng(0).random(200), np.array([3, 3, 150, 7])
-    samples = [sample_objects(needed, 200, 20, seed) for seed in range(2000)]
-    assert all({3, 7, 150} <= set(objects) for objects, _ in samples)
+    values, history = (
+        np.random.default_rng(0).random(200),
+        History(Events.from_facts([[3, 0, 7, 0], [8, 0, 199, 5]])),
+    )
+    batch = replace(first_batch(), all_answers=np.array([150]), earliest_cutoff=5)
+    samples = [sample_objects(history, replace(batch, seed=seed), 20) for seed in range(2000)]
+    assert set.intersection(*(set(objects) for objects, _ in samples)) == {3, 7, 150}
     estimates = [values[objects] @ np.exp(log_weights) for objects, log_weights in samples]
     assert np.mean(estimates) == pytest.approx(values.sum(), rel=0.01)

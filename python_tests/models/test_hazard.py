@@ -111,7 +111,9 @@ def test_a_longer_period_or_a_wider_question_never_has_a_lower_chance(lists, tim
     answer = ask(lists, start, last + 1)
     chance = answer.chance[0] - 1e-12
     assert 0 <= answer.chance[0] <= min(1, answer.expected_steps[0])
-    assert ask(lists, start, later + 1).chance[0] >= chance and ask(lists, earlier, last + 1).chance[0] >= chance
+    assert (
+        ask(lists, start, later + 1).chance[0] >= chance and ask(lists, earlier, last + 1).chance[0] >= chance
+    )
     for wider in (set(), lists[part] and lists[part] | {0, 1}):
         assert ask([*lists[:part], wider, *lists[part + 1 :]], start, last + 1).chance[0] >= chance
 

@@ -91,7 +91,7 @@ def test_the_stored_scores_notice_every_limit_scale_and_column(name, run):
         with pytest.raises(AssertionError):
             assert_scores(Forecaster(replace(stored, model=other.eval())), name)
     forecaster = Forecaster(stored)
-    for row in model.pseudo_points.first.data:
+    for row in model.members[0].pseudo_points.first.data:
         row += 0.1
         with pytest.raises(AssertionError):
             assert_scores(forecaster, name)

@@ -16,6 +16,7 @@ from wgpnn_fast.training.stepper import Stepper
 from wgpnn_fast.training.train import train_run
 
 GIVEN = {"paper": {**PAPER, "clip": 0.1, "learning_rate": 0.01}, "evidence": EVIDENCE}
+GIVEN["sampled"] = {**EVIDENCE, "sampled_objects": 3, "batch_size": 8, "epochs": 1}
 
 
 def as_rank(rank, count, port, function, arguments):
@@ -87,6 +88,11 @@ def test_data_parallel_ranks_match_one_process(tmp_path, alone, count):
     run = open_run(tmp_path)
     weights = sum(parameter.nbytes for parameter in run.model.parameters())
     assert run.log[0]["bytes_per_step"] == pytest.approx(weights, rel=0.05)
+
+
+def test_ranks_draw_the_sample_of_one_process(tmp_path, alone):
+    assert launch(2, train, tmp_path, GIVEN["sampled"]) == [0, 0]
+    assert_alike(tmp_path, alone / "sampled")
 
 
 def test_ranks_stop_together_and_another_number_of_them_resumes(tmp_path, alone):

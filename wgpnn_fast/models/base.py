@@ -98,6 +98,11 @@ class Model(nn.Module):
         return {}
 
     @classmethod
+    def effort_settings(cls, events: Events, effort: str) -> dict[str, Any]:
+        """What an effort changes in `default_settings`."""
+        return {}
+
+    @classmethod
     def current_name(cls, stored: str) -> str:
         """Today's name of a tensor in a stored run."""
         return stored

@@ -21,7 +21,13 @@ SETTINGS_OF_VERSION_1: dict[str, Any] = {
     "weight_decay": 0.0, "schedule": "constant", "clip": 0.0, "horizon_share": 0.0, "sampled_objects": 0,
     "checkpoint_every": 300.0,
 }  # fmt: skip
-SETTINGS_THEN: dict[str, Any] = SETTINGS_OF_VERSION_1 | {"own": {}, "effort": "normal", "members": 1}
+SETTINGS_THEN: dict[str, Any] = SETTINGS_OF_VERSION_1 | {
+    "own": {},
+    "effort": "normal",
+    "members": 1,
+    "optimizer": "adamw",
+    "shuffled_span": 1 / 3,
+}
 # The model's `Shape`, with a count in place of the entities' names.
 SHAPE = ("entity_count", "relation_count", "first_step", "training_span")
 

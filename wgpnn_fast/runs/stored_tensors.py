@@ -52,7 +52,8 @@ def load_optimizer(run: Path, manifest: Manifest, model: Model, optimizer: torch
         name, _, moment = key.rpartition("/")
         parameter = parameters[name]
         # A moment is stored row by row, and must be laid out as its parameter again.
-        place = value.to(parameter.device, copy=True) if moment == "step" else torch.empty_like(parameter)
+        is_alike = moment != "step" and value.shape == parameter.shape
+        place = torch.empty_like(parameter) if is_alike else value.to(parameter.device, copy=True)
         optimizer.state[parameter][moment] = place.copy_(value)
 
 

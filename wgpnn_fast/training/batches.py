@@ -11,9 +11,6 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.queries import Batch, ask_both_ways
 from wgpnn_fast.settings import Settings
 
-# Steps by time are shuffled within a third of the span, so an epoch ends on what is most like the future.
-SHUFFLED_SPAN = 1 / 3
-
 
 class Batches:
     """The training split's distinct queries, cut into the same number of steps in every epoch."""
@@ -49,7 +46,10 @@ class Epoch:
         if batches.by_time:
             for start, stop in _split_timestamps(batches.queries.cutoff, batches.bounds):
                 random.shuffle(self.order[start:stop])
-            places = np.linspace(0, 1, len(batches)) + SHUFFLED_SPAN * random.random(len(batches))
+            # Roughly in order of time, so an epoch ends on what is most like the future.
+            places = np.linspace(0, 1, len(batches)) + batches.settings.shuffled_span * random.random(
+                len(batches)
+            )
             self.turns = np.argsort(places)
         else:
             random.shuffle(self.order)

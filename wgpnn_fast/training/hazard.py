@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wgpnn_fast.arrays import row_tiles
+from wgpnn_fast.arrays import Floats, row_tiles
 from wgpnn_fast.history.index import History
+from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.hazard.description import HazardDescription
 from wgpnn_fast.models.hazard.examples import Examples, Sampler
-from wgpnn_fast.models.hazard.features import HazardIndex
+from wgpnn_fast.models.hazard.features import HazardIndex, HazardInputs
 from wgpnn_fast.models.hazard.network import Hazard
 from wgpnn_fast.settings import Settings
-from wgpnn_fast.training.optimizer import one_cycle
+from wgpnn_fast.training.optimizer import Optimizer, layers_of, trapezoid
 
 LEARNING_RATE, WEIGHT_DECAY, CLIP = 6e-3, 0.1, 1.0
 # Steps are this many times the root of the number of facts.
-STEPS_FACTOR, MOST_STEPS, BATCH = 4.0, 6000, 1024
+STEPS_FACTOR, MOST_STEPS, BATCH = 2.0, 3000, 1024
+EFFORT_FACTORS = {"quick": 0.25, "normal": 1.0, "best": 3.0}
 STEPS_IN_DRAW = 64
 # The far future has many more steps than the near one, and most questions are about a first occurrence.
 HORIZON_POWER, AGAIN_WEIGHT = 0.7, 0.25
@@ -30,11 +33,10 @@ SKIPPED_SPAN = 0.1
 def fit_hazard(
     history: History,
     settings: Settings,
-    effort: float = 1.0,
     make: Callable[[HazardDescription, str], Hazard] = Hazard,
-    each_step: Callable[[], object] = lambda: None,
+    stops: Callable[[], object] = lambda: False,
 ) -> Hazard | None:
-    """None if the training split has a single step, and so no past to learn from."""
+    """None if the training split has a single step, and so no past to learn from, or once `stops()`."""
     events = history.events
     description = HazardDescription.of(events, history.half_lives)
     span, facts = events.split.valid_start - description.first_step, len(events.part("train"))
@@ -51,28 +53,23 @@ def fit_hazard(
         hazard = make(description, settings.backend).to(settings.device)
     _standardise(hazard, index.gather(*sampler.draw(4 * BATCH, random)[:2]).features)
 
-    groups = [
-        {
-            "params": [p for p in hazard.parameters() if (p.ndim >= 2) == decays],
-            "weight_decay": WEIGHT_DECAY * decays,
-        }
-        for decays in (True, False)
-    ]
-    optimizer = torch.optim.AdamW(groups, fused=True)
+    optimizer = Optimizer(hazard, layers_of(hazard), LEARNING_RATE, WEIGHT_DECAY)
     step_weights = (1 + hazard.times[:, None]) ** -HORIZON_POWER * np.array([1, AGAIN_WEIGHT])
     step_weights = hazard.tensor(step_weights[:, :, None])
-    steps = math.ceil(effort * min(MOST_STEPS, STEPS_FACTOR * math.sqrt(facts)))
+    steps = math.ceil(EFFORT_FACTORS[settings.effort] * min(MOST_STEPS, STEPS_FACTOR * math.sqrt(facts)))
     batch = int(np.clip(facts // 4, BATCH // 8, BATCH))
-    for step, examples in zip(range(steps), _batches(sampler, batch, random), strict=False):
-        seen, hits = map(hazard.tensor, sampler.outcomes(examples))
-        losses = _log_loss(hazard(index.gather(examples.parts, examples.cutoffs)), seen, hits)
-        ((losses * step_weights).sum((0, 1)) @ hazard.tensor(examples.weights) / batch).backward()
+
+    def gather(examples: Examples) -> tuple[HazardInputs, Floats, Floats, Floats]:
+        return index.gather(examples.parts, examples.cutoffs), *sampler.outcomes(examples), examples.weights
+
+    gathered = prefetched(gather, islice(_batches(sampler, batch, random), steps), helper_threads())
+    for step, (inputs, *arrays) in enumerate(gathered):
+        if stops():
+            return None
+        seen, hits, weights = map(hazard.tensor, arrays)
+        ((_log_loss(hazard(inputs), seen, hits) * step_weights).sum((0, 1)) @ weights / batch).backward()
         torch.nn.utils.clip_grad_norm_(hazard.parameters(), CLIP)
-        for group in optimizer.param_groups:
-            group["lr"] = LEARNING_RATE * one_cycle(step / steps)
-        optimizer.step()
-        optimizer.zero_grad()
-        each_step()
+        optimizer.advance(LEARNING_RATE * trapezoid(step / steps))
     return hazard.eval()
 
 

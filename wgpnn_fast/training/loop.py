@@ -39,13 +39,14 @@ class Loop:
         if "weights" in self.manifest.files:
             self.processes.each(self._restore)
             self._say(f"Resuming after {self._position()}.")
+        trains = self._has_epochs_left()
         while self._has_epochs_left():
             if self.model.learns:
                 self._train_epoch()
             self._close_epoch()
             if self._has_epochs_left() and self.processes.sum(bool(self.stop.cause))[0]:
                 raise self._unfinished()
-        self._finish()
+        self._finish(trains)
 
     def _restore(self) -> None:
         load_weights(self.run, self.manifest, "weights", self.model)
@@ -124,27 +125,33 @@ class Loop:
         self._commit()
         self._say(_describe(line, self.settings.epochs))
 
-    def _finish(self) -> None:
-        """Calibrate the best epoch's weights, and fit the hazard."""
+    def _finish(self, has_trained: bool) -> None:
+        """Fit the hazard, and calibrate the best epoch's weights."""
         self.stepper.optimizer.state.clear()
-        self.processes.each(lambda: load_weights(self.run, self.manifest, "best", self.model))
-        calibration = fit_calibration(self.model.eval(), self.stepper.history).to_dict()
         generation = self._next_generation()
-        stored = self.processes.first(lambda: store_json(self.run, generation, "calibration", calibration))
-        self.manifest.files["calibration"] = [stored]
         if self.model.has_hazard and "hazard" not in self.manifest.files:
             self._say("Fitting the chances.")
-            if stored_hazard := self.processes.first(lambda: self._fit_hazard(generation)):
-                self.manifest.files["hazard"] = [stored_hazard]
+            if hazard := self.processes.first(lambda: self._fit_hazard(generation, has_trained)):
+                self.manifest.files["hazard"] = [hazard]
+            elif self.processes.first(lambda: self._interrupts(has_trained)):
+                raise self._unfinished()
+        self.processes.each(lambda: load_weights(self.run, self.manifest, "best", self.model))
+        calibration = fit_calibration(self.model.eval(), self.stepper.history).to_dict()
+        stored = self.processes.first(lambda: store_json(self.run, generation, "calibration", calibration))
+        self.manifest.files["calibration"] = [stored]
         self.progress.finished = True
         self._commit()
         early = "Stopped early. " if self.model.learns and self.progress.epoch < self.settings.epochs else ""
         self._say(f"{early}The run forecasts with the weights of epoch {self.progress.best_epoch}.")
 
-    def _fit_hazard(self, generation: int) -> StoredFile | None:
+    def _fit_hazard(self, generation: int, has_trained: bool) -> StoredFile | None:
         """It does not depend on the epochs, so a run that is trained further keeps it."""
-        hazard = fit_hazard(self.stepper.history, self.settings)
+        hazard = fit_hazard(self.stepper.history, self.settings, stops=lambda: self._interrupts(has_trained))
         return store_hazard(self.run, generation, hazard) if hazard else None
+
+    def _interrupts(self, has_trained: bool) -> bool:
+        """The hazard has no checkpoint. So that a job ends, a time limit spares a fit that it began with."""
+        return bool(self.stop.cause) and (has_trained or self.stop.signalled)
 
     def _next_generation(self) -> int:
         self.manifest.generation = self.processes.first(lambda: last_generation(self.run)) + 1

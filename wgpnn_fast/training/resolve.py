@@ -25,6 +25,7 @@ def resolve_settings(
     chosen = choose_model(Settings(model={**named, **given}.get("model", Settings.model)).model, model_class)
     with naming_faults(chosen):
         defaults = chosen.default_settings(events)
+        defaults = {**defaults, **chosen.effort_settings(events, given.get("effort", Settings.effort))}
     general, own = _separate({**defaults, **named, **_flat(given)}, chosen.own_settings)
     return Settings(**general, own=own_values(chosen, own))
 

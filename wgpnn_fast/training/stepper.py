@@ -13,7 +13,8 @@ from wgpnn_fast.history.queries import Batch
 from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.training.batches import Batches, Epoch, share_of
-from wgpnn_fast.training.optimizer import clip_gradients, make_optimizer, sum_gradients
+from wgpnn_fast.training.gradients import clip_gradients, sum_gradients
+from wgpnn_fast.training.optimizer import make_optimizer
 from wgpnn_fast.training.processes import Processes
 
 
@@ -64,10 +65,7 @@ class Stepper:
         with self.timed("optimizer"):
             if model.settings.clip:
                 clip_gradients(model, self.processes)
-            for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate
-            self.optimizer.step()
-            self.optimizer.zero_grad()
+            self.optimizer.advance(learning_rate)
         return loss_sum if self.splits_rows or self.processes.rank == 0 else 0.0
 
     @contextmanager

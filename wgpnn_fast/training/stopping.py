@@ -29,6 +29,10 @@ class StopRequest:
         """Why training should stop, if it should."""
         return self._signal or ("the time limit" if time.monotonic() >= self._deadline else None)
 
+    @property
+    def signalled(self) -> bool:
+        return self._signal is not None
+
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Take over the signals, where Python allows it: on the main thread."""

@@ -1,7 +1,6 @@
 """The default model: each candidate's own evidence gives its pseudo-points, around a prior mean."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,30 +9,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wgpnn_fast.arrays import Floats, Ints, rows_of
-from wgpnn_fast.events.calendar import CYCLES, cycles_of
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch, Queries
-from wgpnn_fast.history.rhythm import fit_half_lives
 from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.base import Model, Shape
-from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription, Scales
+from wgpnn_fast.models.evidence.defaults import default_settings, describe, effort_settings, with_words
+from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription
 from wgpnn_fast.models.evidence.embeddings import EntityInputs
-from wgpnn_fast.models.evidence.features import INPUTS
 from wgpnn_fast.models.evidence.index import EvidenceIndex
 from wgpnn_fast.models.evidence.inputs import QueryInputs, gather_queries, mark_answers
-from wgpnn_fast.models.evidence.kinds import kinds_of_roles
 from wgpnn_fast.models.evidence.network import Network
 from wgpnn_fast.models.evidence.pseudo_points import Corrections
 from wgpnn_fast.models.evidence.sampling import Sample, place_candidates, sample_objects
-from wgpnn_fast.models.evidence.words import shared_words
-from wgpnn_fast.models.listed_events import age_edges_for
 from wgpnn_fast.ops.fused import tile_bytes
 from wgpnn_fast.ops.sparse_uce import sparse_uce_loss
 from wgpnn_fast.settings import Settings
 
-# The default batch gives an epoch at least about this many steps, and the default epochs give these in all.
-EPOCH_STEPS, TRAINING_STEPS = 100, 900
 # A candidate's evidence in this step and the next, and its activations.
 CANDIDATE_BYTES = 1500
 
@@ -57,7 +49,7 @@ class EvidenceModel(Model):
 
     def __init__(self, settings: Settings, shape: Shape) -> None:
         super().__init__(settings, shape)
-        self.description = _with_words(shape.description, shape.entities, settings)
+        self.description = with_words(shape.description, shape.entities, settings)
         self.members: Any = nn.ModuleList(
             Network(settings, shape, self.description) for _ in range(settings.members)
         )
@@ -76,44 +68,15 @@ class EvidenceModel(Model):
 
     @classmethod
     def default_settings(cls, events: Events) -> dict[str, Any]:
-        """Little data needs small steps, and more passes, to get enough updates."""
-        queries = 2 * len(events.part("train"))
-        batch_size = int(np.clip(queries // EPOCH_STEPS, 16, 512))
-        return {
-            "batch_size": batch_size,
-            "epochs": int(np.clip(round(TRAINING_STEPS * batch_size / max(1, queries)), 2, 4)),
-            "dim": 64,
-            "learning_rate": 4e-3,
-            "weight_decay": 0.05,
-            "dropout": 0.4,
-            "clip": 2.0,
-            "schedule": "one-cycle",
-            "horizon_share": 0.4,
-        }
+        return default_settings(events)
+
+    @classmethod
+    def effort_settings(cls, events: Events, effort: str) -> dict[str, Any]:
+        return effort_settings(events, effort)
 
     @classmethod
     def describe(cls, events: Events, settings: Settings) -> EvidenceDescription:
-        """From the training split alone."""
-        facts = events.part("train")
-        half_lives = fit_half_lives(facts)
-        names = [events.entities[entity] for entity in np.unique(facts[:, 0:3:2])]
-        description = EvidenceDescription(
-            version=VERSION,
-            half_lives=half_lives,
-            scales=Scales(duration=half_lives.slowest / 8),
-            age_edges=age_edges_for(half_lives),
-            role_kinds=kinds_of_roles(facts, len(events.relations)),
-            doings=8,
-            views=True,
-            shared_ages=True,
-        )
-        description = _with_words(description, names, settings)
-        idle = set(CYCLES) - set(cycles_of(events.axis, events.split.valid_start - facts[0, 3]))
-        if events.counts[: len(facts)].max() == 1:
-            idle.add("amounts")
-        if not description.vocabulary:
-            idle.add("peers")
-        return replace(description, inputs=tuple(name for name in INPUTS if name not in idle))
+        return describe(events, settings)
 
     def gather(self, history: History, queries: Queries) -> tuple[QueryInputs, EntityInputs]:
         """Entities are described as of the earliest cut-off."""
@@ -242,14 +205,3 @@ class EvidenceModel(Model):
             for _ in self.members
         ]
         return (np.stack(drawn)[:, batch.rows] >= rate) / np.float32(1 - rate)
-
-
-def _with_words(
-    description: EvidenceDescription, names: Sequence[str], settings: Settings
-) -> EvidenceDescription:
-    """With the vocabulary of these names, unless it has one."""
-    if description.vocabulary is not None:
-        return description
-    return replace(
-        description, vocabulary=shared_words(names, description.word_pattern) if settings.words else ()
-    )

@@ -79,6 +79,10 @@ class PseudoPoints(nn.Module):
             base[0] = 1
             base[2 : 2 + settings.points] = torch.linspace(-1, 2.5, settings.points)
 
+    @property
+    def layer_weights(self) -> tuple[Tensor, ...]:
+        return self.first, self.second, self.last
+
     def forward(
         self, query: Tensor, query_time: Tensor, prior: Tensor, candidates: Candidates
     ) -> Corrections:

@@ -1,0 +1,51 @@
+"""The two exceptions to AdamW, and the threads that prepare steps."""
+
+import threading
+
+import pytest
+import torch
+from torch import nn
+
+from wgpnn_fast.machine import prefetched
+from wgpnn_fast.training.optimizer import Optimizer, layers_of, trapezoid
+
+
+def test_a_sparse_gradient_moves_its_rows_as_adamw_does_and_no_others():
+    torch.manual_seed(0)
+    table, rows = nn.Embedding(9, 4, sparse=True), torch.tensor([7, 2, 2])
+    before = table.weight.detach().clone()
+    plain = nn.Parameter(before[[7, 2]])
+    ours, theirs = Optimizer(table, [], 0.1, 0.05), torch.optim.AdamW([plain], 0.1, weight_decay=0.05)
+    for _ in range(5):
+        table(rows).sin().sum().backward()
+        ours.advance(0.1)
+        plain[[0, 1, 1]].sin().sum().backward()
+        theirs.step()
+        theirs.zero_grad()
+    before[[7, 2]] = plain.detach()
+    torch.testing.assert_close(table.weight.detach(), before)
+
+
+def test_shampoo_fits_correlated_inputs_far_better_than_adamw():
+    losses = []
+    for whitens in (True, False):
+        torch.manual_seed(0)
+        layer, truth = nn.Linear(16, 8, bias=False), 0.3 * torch.randn(16, 8)
+        optimizer = Optimizer(layer, layers_of(layer) if whitens else [], 0.02, 0)
+        for step in range(150):
+            inputs = torch.randn(64, 1) + 0.05 * torch.randn(64, 16)
+            loss = (layer(inputs) - inputs @ truth).square().mean()
+            loss.backward()
+            optimizer.advance(0.02 * trapezoid(step / 150))
+        losses.append(loss.item())
+    assert losses[0] < losses[1] / 5
+
+
+@pytest.mark.parametrize("workers", [0, 1, 3])
+@pytest.mark.parametrize("count", [0, 1, 9])
+def test_prefetching_keeps_the_order_and_makes_the_first_alone(workers, count):
+    made = list(prefetched(lambda item: (item, threading.current_thread()), range(count), workers))
+    assert [item for item, _ in made] == list(range(count))
+    assert [thread is threading.current_thread() for _, thread in made] == [
+        not (i and workers) for i in range(count)
+    ]

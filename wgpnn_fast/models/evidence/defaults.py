@@ -1,0 +1,92 @@
+"""What a new run of the default model gets, from its training split and its effort."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wgpnn_fast.arrays import distinct
+from wgpnn_fast.events.calendar import CYCLES, cycles_of
+from wgpnn_fast.events.events import Events
+from wgpnn_fast.history.rhythm import fit_half_lives
+from wgpnn_fast.models.evidence.description import VERSION, EvidenceDescription, Limits, Scales
+from wgpnn_fast.models.evidence.features import INPUTS
+from wgpnn_fast.models.evidence.kinds import kinds_of_roles
+from wgpnn_fast.models.evidence.words import shared_words
+from wgpnn_fast.models.listed_events import age_edges_for
+from wgpnn_fast.settings import Settings
+
+# From this many queries on, a second epoch mostly learns the training facts by heart.
+ONE_EPOCH_QUERIES = 120_000
+SAMPLED_OBJECTS, SAMPLED_FROM_ENTITIES = 512, 4000
+LIMITS = {
+    "quick": Limits(from_pair=64, from_subject=16, from_walks=12, latest=128, older=32, hop=8, link_events=8),
+    "normal": Limits(),
+    "best": Limits(from_subject=128, from_walks=96, hop=32),
+}
+
+
+def default_settings(events: Events) -> dict[str, Any]:
+    """Little data needs small steps, and more passes, to get enough updates."""
+    queries = 2 * len(events.part("train"))
+    batch_size = int(max(np.clip(queries // 100, 16, 128), min(queries // 500, 512)))
+    epochs = int(np.clip(round(900 * batch_size / max(1, queries)), 2, 4))
+    return {
+        "batch_size": batch_size,
+        "epochs": epochs if queries < ONE_EPOCH_QUERIES else 1,
+        "sampled_objects": SAMPLED_OBJECTS if len(events.entities) >= SAMPLED_FROM_ENTITIES else 0,
+        "dim": 64,
+        "optimizer": "shampoo",
+        "learning_rate": 4e-3,
+        "weight_decay": 0.05,
+        "dropout": 0.4,
+        "clip": 2.0,
+        "schedule": "trapezoid",
+        "shuffled_span": 0.05,
+        "horizon_share": 0.4,
+    }
+
+
+def effort_settings(events: Events, effort: str) -> dict[str, Any]:
+    normal = default_settings(events)
+    if effort == "quick":
+        batch_size = min(2 * normal["batch_size"], 512)
+        return {"epochs": (normal["epochs"] + 1) // 2, "batch_size": batch_size, "dim": 32, "history": 2}
+    if effort == "best":
+        return {"epochs": max(2, normal["epochs"]), "members": 2}
+    return {}
+
+
+def describe(events: Events, settings: Settings) -> EvidenceDescription:
+    facts = events.part("train")
+    half_lives = fit_half_lives(facts)
+    description = EvidenceDescription(
+        version=VERSION,
+        half_lives=half_lives,
+        limits=LIMITS[settings.effort],
+        scales=Scales(duration=half_lives.slowest / 8),
+        age_edges=age_edges_for(half_lives),
+        role_kinds=kinds_of_roles(facts, len(events.relations)),
+        doings=8,
+        views=True,
+        shared_ages=True,
+    )
+    names = [events.entities[entity] for entity in distinct(facts[:, 0:3:2])[0]]
+    description = with_words(description, names, settings)
+    idle = set(CYCLES) - set(cycles_of(events.axis, events.split.valid_start - facts[0, 3]))
+    if events.counts[: len(facts)].max() == 1:
+        idle.add("amounts")
+    if not description.vocabulary:
+        idle.add("peers")
+    return replace(description, inputs=tuple(name for name in INPUTS if name not in idle))
+
+
+def with_words(
+    description: EvidenceDescription, names: Sequence[str], settings: Settings
+) -> EvidenceDescription:
+    """With the vocabulary of these names, unless it has one."""
+    if description.vocabulary is not None:
+        return description
+    vocabulary = shared_words(names, description.word_pattern) if settings.words else ()
+    return replace(description, vocabulary=vocabulary)
