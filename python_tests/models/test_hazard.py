@@ -40,12 +40,19 @@ def steady():
     return fitted(made.events), parts, rates
 
 
-@pytest.mark.parametrize(("wait", "steps"), [(0, 1), (0, 7), (0, 30), (20, 7)])
-def test_chances_are_near_the_known_truth(steady, wait, steps):
+def test_chances_are_near_the_known_truth(steady):
+    """The best estimate for a constant rate is its count so far, which errs too."""
     chances, parts, rates = steady
-    answers = chances.ask_patterns(parts, 280 + wait, 280 + wait + steps, 280)
-    assert np.abs(answers.chance - (1 - (1 - rates) ** steps)).mean() < 0.06
-    assert answers.expected_steps.sum() == pytest.approx(steps * rates.sum(), rel=0.1)
+    counted, errors = (chances.history.patterns.occurs(parts, 0, 280) + 0.5) / 281, []
+    for wait, steps in [(0, 1), (0, 7), (0, 30), (20, 7)]:
+        answers, truth = (
+            chances.ask_patterns(parts, 280 + wait, 280 + wait + steps, 280),
+            1 - (1 - rates) ** steps,
+        )
+        errors.append(np.abs(answers.chance - truth).mean())
+        assert errors[-1] < np.abs(1 - (1 - counted) ** steps - truth).mean() + 0.025
+        assert answers.expected_steps.sum() == pytest.approx(steps * rates.sum(), rel=0.1)
+    assert np.mean(errors) < 0.06
 
 
 def test_the_range_holds_four_next_events_in_five(steady):

@@ -62,7 +62,7 @@ def test_no_fact_at_or_after_the_cutoff_changes_a_score(name, step):
     def with_other_facts_from(first):
         noise = np.random.default_rng(step).integers([0, 0, 0, first], [23, 2, 23, first + 4], (300, 4))
         facts = np.concatenate((events.facts[events.facts[:, 3] < first], noise))
-        return Events.from_facts(facts, events.entities, events.relations, split=events.split)
+        return Events.from_facts(facts, events.entities, events.relations, events.axis, events.split)
 
     before = scores(model, events, queries)
     assert torch.equal(scores(model, with_other_facts_from(step), queries), before)
@@ -79,7 +79,7 @@ def test_a_score_does_not_depend_on_the_other_queries(name):
 
 
 def loss_and_gradients(model):
-    batch = Epoch(Batches(named_events(), model.settings, model.batches_by_time), 0)[0]
+    batch = Epoch(Batches(named_events(), model.settings, model.batches_by_time), 0)[5]
     loss = model.loss(model.gather_batch(model.history_of(named_events()), batch), batch)
     names, parameters = zip(*model.named_parameters(), strict=True)
     return loss, dict(zip(names, torch.autograd.grad(loss, parameters), strict=True))

@@ -19,9 +19,12 @@ from wgpnn_fast.models.hazard.network import Hazard
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.optimizer import Optimizer, layers_of, trapezoid
 
-LEARNING_RATE, WEIGHT_DECAY, CLIP = 6e-3, 0.1, 1.0
+LEARNING_RATE, CLIP = 3e-3, 5.0
+# Over the root of the number of facts: the fewer series there are, the sooner their futures are memorised.
+WEIGHT_DECAY, MOST_DECAY = 200.0, 4.0
 # Steps are this many times the root of the number of facts.
-STEPS_FACTOR, MOST_STEPS, BATCH = 2.0, 3000, 1024
+STEPS_FACTOR, MOST_STEPS, BATCH = 3.0, 3000, 1024
+FEWEST_STEPS = 400  # or a quarter of the facts, if that is less
 EFFORT_FACTORS = {"quick": 0.25, "normal": 1.0, "best": 3.0}
 STEPS_IN_DRAW = 64
 # The far future has many more steps than the near one, and most questions are about a first occurrence.
@@ -53,11 +56,14 @@ def fit_hazard(
         hazard = make(description, settings.backend).to(settings.device)
     _standardise(hazard, index.gather(*sampler.draw(4 * BATCH, random)[:2]).features)
 
-    optimizer = Optimizer(hazard, layers_of(hazard), LEARNING_RATE, WEIGHT_DECAY)
+    optimizer = Optimizer(
+        hazard, layers_of(hazard), LEARNING_RATE, min(MOST_DECAY, WEIGHT_DECAY / facts**0.5)
+    )
     step_weights = (1 + hazard.times[:, None]) ** -HORIZON_POWER * np.array([1, AGAIN_WEIGHT])
     step_weights = hazard.tensor(step_weights[:, :, None])
-    steps = math.ceil(EFFORT_FACTORS[settings.effort] * min(MOST_STEPS, STEPS_FACTOR * math.sqrt(facts)))
-    batch = int(np.clip(facts // 4, BATCH // 8, BATCH))
+    normal_steps = np.clip(STEPS_FACTOR * math.sqrt(facts), min(FEWEST_STEPS, facts / 4), MOST_STEPS)
+    steps = math.ceil(EFFORT_FACTORS[settings.effort] * normal_steps)
+    batch = int(np.clip(facts // 12, BATCH // 8, BATCH))
 
     def gather(examples: Examples) -> tuple[HazardInputs, Floats, Floats, Floats]:
         return index.gather(examples.parts, examples.cutoffs), *sampler.outcomes(examples), examples.weights

@@ -11,7 +11,8 @@ from torch import Tensor
 MOST_SIDE = 1024  # a larger matrix is left to AdamW, since the roots cost the cube of a side
 _MOMENTUM, _MEMORY = 0.9, 0.98
 _DAMPING = 1e-3  # of the mean eigenvalue
-_ROOTS_EVERY = 16  # steps
+# Steps between updates of L and R, and of their roots. The first steps do both more often.
+_LEARN_EVERY, _ROOTS_EVERY = 4, 32
 
 
 def whitened_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
@@ -22,22 +23,29 @@ def whitened_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
             state[side] = gradient.new_zeros(size, size)
             state[f"{side}_root"] = torch.eye(size).to(gradient)
     step, left_root, right_root = int(state["step"].add_(1)), state["left_root"], state["right_root"]
-    rows, columns = gradient @ right_root, left_root @ gradient
-    state["power"].lerp_((left_root @ rows).square().mean(), 1 - _MEMORY)
-    for side, half in (("left", rows), ("right", columns.T)):
-        # Every step counts alike, however large its gradient.
-        state[side].addmm_(half, half.T, beta=_MEMORY, alpha=1 / (float(half.norm()) ** 2 + 1e-30))
-    update = left_root @ state["exp_avg"].lerp_(gradient, 1 - _MOMENTUM) @ right_root
+    rows = gradient @ right_root
+    whitened = left_root @ rows
+    state["power"].lerp_(whitened.square().mean(), 1 - _MEMORY)
+    update = state["exp_avg"].lerp_(whitened, 1 - _MOMENTUM)
     usual = (float(state["power"]) / (1 - _MEMORY**step)) ** 0.5 * (1 - _MOMENTUM**step)
-    update /= max(usual, float(update.norm()) / update.numel() ** 0.5) + 1e-12
-    if step in (2, 4, 8) or step % _ROOTS_EVERY == 0:
+    update = update / (max(usual, float(update.norm()) / update.numel() ** 0.5) + 1e-12)
+
+    if step % _LEARN_EVERY == 0 or step < _ROOTS_EVERY:
+        memory = _MEMORY if step < _ROOTS_EVERY else _MEMORY**_LEARN_EVERY
+        for side, half in (("left", rows), ("right", gradient.T @ left_root)):
+            half = half / (half.norm() + 1e-20)  # every step counts alike, however large its gradient
+            state[side].addmm_(half, half.T, beta=memory, alpha=1 - memory)
+    if step in (4, 16) or step % _ROOTS_EVERY == 0:
         for side in ("left", "right"):
             state[f"{side}_root"] = _inverse_root(state[side], _DAMPING + 1 / step**2)
     return update
 
 
 def _inverse_root(matrix: Tensor, damping: float) -> Tensor:
+    """In float32 and undamped, the many zero eigenvalues of dead units can keep `eigh` from converging."""
     if not matrix.isfinite().all():  # the loop reports the divergence
         return matrix.clone()
-    values, vectors = torch.linalg.eigh(matrix / (matrix.trace() / len(matrix) + 1e-30))
-    return vectors * (values.clamp(min=0) + damping).rsqrt() @ vectors.T
+    damped = matrix.double() / (float(matrix.trace()) / len(matrix) + 1e-30)
+    damped.diagonal().add_(damping)
+    values, vectors = (part.to(matrix.dtype) for part in torch.linalg.eigh(damped))
+    return vectors * values.clamp(min=damping).rsqrt() @ vectors.T
