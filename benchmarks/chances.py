@@ -2,8 +2,9 @@
 
     python benchmarks/chances.py RUN [--split valid] [--only run hawkes lightgbm constant network gp]
 
-The peers get a model for each length of period, fitted on cut-offs in the training split. LightGBM's trees and
-leaves are chosen on the validation split. `constant`, `network` and `gp` train the hazard again with that curve.
+The peers get a model for each length of period, fitted on cut-offs in the training split. LightGBM's trees
+and leaves are chosen on the validation split. `constant`, `network` and `gp` train the hazard again with that
+curve.
 """
 
 import argparse

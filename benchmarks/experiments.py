@@ -2,7 +2,7 @@
 
     python benchmarks/experiments.py ICEWS14 groceries.csv --change default without=rhythm dim=96,epochs=2
 
-A change is a comma-separated list of `name=value`: a setting, or a field of `EvidenceDescription` or `Limits`.
+A change is a comma-separated list of `name=value`: a setting, or a field of the description or its limits.
 `without=a+b` leaves inputs out. `then=a+b` gives fields their values of version 1, and `then=all` every one.
 """
 

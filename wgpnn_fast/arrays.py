@@ -9,7 +9,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
 
 
-def offsets_of(lengths: Ints) -> Ints:
+def offsets_of(lengths: NDArray[np.integer | np.bool_]) -> Ints:
     """Offsets [rows + 1] of rows with these lengths."""
     return np.concatenate(([0], np.cumsum(lengths))).astype(np.int64)
 

@@ -71,7 +71,8 @@ def test_a_fact_that_never_happened_has_a_small_chance(steady):
     assert expected.min() > 0 and expected.mean() < 0.01
 
 
-def test_a_fact_of_every_tenth_day_is_expected_on_its_day():
+def test_a_fact_of_every_tenth_day_is_expected_on_its_day(monkeypatch):
+    """Its object also has other events, which hide the beat from the wider patterns."""
     random = np.random.default_rng(0)
     facts = [(i, 0, 60 + i % 9, day) for i in range(30) for day in range(i % 10, 300, 10)]
     facts += [(i, 0, 60 + i % 9, day) for i in range(30, 60) for day in range(300) if random.random() < 0.1]
@@ -81,6 +82,11 @@ def test_a_fact_of_every_tenth_day_is_expected_on_its_day():
     assert np.abs(answers.next_steps[:, 1] - due).max() <= 1
     assert answers.chance[due == 283].min() > 0.7 and answers.chance[due > 284].max() < 0.1
     assert score_next_times(chances, 270, 300)["facts"] >= 30
+    wider = np.concatenate([in_form(parts, form) for form in range(FORMS)])
+    together = chances.of_patterns(wider, 283, 284, 283)
+    assert (together.reshape(FORMS, -1) >= answers.chance - 1e-12).all()
+    monkeypatch.setattr("wgpnn_fast.models.hazard.chances.TILE_PATTERNS", 40)
+    np.testing.assert_allclose(chances.of_patterns(wider, 283, 284, 283), together, rtol=1e-9)
 
 
 @cache

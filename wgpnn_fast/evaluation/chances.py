@@ -63,7 +63,9 @@ def score_known(
         known = _sample(patterns.known(form, cutoff), MOST_KNOWN)
         chances.append(predict(known, cutoff, cutoff + steps))
         labels.append(patterns.occurs(known, cutoff, cutoff + steps) > 0)
-    return {"steps": steps, "cutoffs": len(cutoffs)} | chance_metrics(*map(np.concatenate, (chances, labels)))
+    return {"steps": steps, "cutoffs": len(cutoffs)} | chance_metrics(
+        np.concatenate(chances), np.concatenate(labels)
+    )
 
 
 def chance_metrics(chances: Floats, occurred: np.ndarray) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The steps in which each pattern occurred. A pattern is a fact in which any part may be left open."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -117,10 +117,12 @@ def find_span(
     """A row of `Patterns.spans`. All three are equal for a pattern that never occurs."""
     form = SUBJECT * (subject >= 0) + RELATION * (relation >= 0) + OBJECT * (object >= 0)
     key = ((subject + 1) * patterns.relation_base + relation + 1) * patterns.object_base + object + 1
-    series = lower_bound(patterns.keys, patterns.first[form], patterns.first[form + 1], key)
+    keys: Any = patterns.keys
+    series = lower_bound(keys, patterns.first[form], patterns.first[form + 1], key)
     if series == patterns.first[form + 1] or patterns.keys[series] != key:
         return 0, 0, 0
-    start, end = np.int64(patterns.starts[series]), np.int64(patterns.starts[series + 1])
+    start: Any = np.int64(patterns.starts[series])
+    end: Any = np.int64(patterns.starts[series + 1])
     return start, lower_bound(patterns.steps, start, end, cutoff), end
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wgpnn_fast.arrays import Ints
 from wgpnn_fast.events.calendar import phases_of
 from wgpnn_fast.events.events import Events
-from wgpnn_fast.history.timeline import DECAYS, HalfLives, SmallInts
+from wgpnn_fast.history.timeline import DECAYS, HalfLives, SmallInts, njit_helper
 
 GAPS = 8  # the latest so many make the rhythm
 PHASED_STEPS = 32  # and the latest so many steps the habits
@@ -43,6 +43,22 @@ def latest_gaps(steps: SmallInts, start: int, stop: int) -> tuple[int, float, fl
             spread += (steps[event] - steps[event - 1] - mean) ** 2
         spread = math.sqrt(spread / count)
     return count, mean, spread
+
+
+@njit_helper
+def beat_of(steps: SmallInts, start: int, stop: int) -> tuple[float, float]:
+    """The median of the latest gaps, and their mean distance from its multiples: a beat may be left out."""
+    count, gap, off_beat = min(GAPS, stop - start - 1), math.inf, 0.0
+    for one in range(stop - count, stop):
+        length, not_longer = steps[one] - steps[one - 1], 0
+        for other in range(stop - count, stop):
+            not_longer += steps[other] - steps[other - 1] <= length
+        if 2 * not_longer >= count:
+            gap = min(gap, length)
+    for one in range(stop - count, stop):
+        length = steps[one] - steps[one - 1]
+        off_beat += abs(length - max(1, round(length / gap)) * gap) / count
+    return gap, off_beat
 
 
 @njit(inline="always")

@@ -20,8 +20,8 @@ from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.optimizer import Optimizer, layers_of, trapezoid
 
 LEARNING_RATE, CLIP = 3e-3, 5.0
-# Over the root of the number of facts: the fewer series there are, the sooner their futures are memorised.
-WEIGHT_DECAY, MOST_DECAY = 200.0, 4.0
+# Over the number of facts: the fewer series there are, the sooner their futures are memorised.
+WEIGHT_DECAY, MOST_DECAY = 15_000.0, 4.0
 # Steps are this many times the root of the number of facts.
 STEPS_FACTOR, MOST_STEPS, BATCH = 3.0, 3000, 1024
 FEWEST_STEPS = 400  # or a quarter of the facts, if that is less
@@ -56,9 +56,7 @@ def fit_hazard(
         hazard = make(description, settings.backend).to(settings.device)
     _standardise(hazard, index.gather(*sampler.draw(4 * BATCH, random)[:2]).features)
 
-    optimizer = Optimizer(
-        hazard, layers_of(hazard), LEARNING_RATE, min(MOST_DECAY, WEIGHT_DECAY / facts**0.5)
-    )
+    optimizer = Optimizer(hazard, layers_of(hazard), LEARNING_RATE, min(MOST_DECAY, WEIGHT_DECAY / facts))
     step_weights = (1 + hazard.times[:, None]) ** -HORIZON_POWER * np.array([1, AGAIN_WEIGHT])
     step_weights = hazard.tensor(step_weights[:, :, None])
     normal_steps = np.clip(STEPS_FACTOR * math.sqrt(facts), min(FEWEST_STEPS, facts / 4), MOST_STEPS)
@@ -92,4 +90,4 @@ def _batches(sampler: Sampler, batch: int, random: np.random.Generator) -> Itera
     while True:
         drawn = sampler.draw(STEPS_IN_DRAW * batch, random)
         for rows in row_tiles(len(drawn.parts), 1, batch):
-            yield Examples(*(column[rows] for column in drawn))
+            yield Examples(drawn.parts[rows], drawn.cutoffs[rows], drawn.weights[rows])

@@ -60,7 +60,7 @@ class Optimizer(torch.optim.AdamW):
         wholes = parameter, *(state[name] for name in _MOMENTS)
         values, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
         (beta1, beta2), options = group["betas"], {key: group[key] for key in _OPTIONS}
-        tensors = [values], [gradient.values()], [mean], [square], [], [state["step"]]
+        tensors: Any = [values], [gradient.values()], [mean], [square], [], [state["step"]]
         adamw(*tensors, beta1=beta1, beta2=beta2, **options)
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, rows, part)

@@ -7,35 +7,38 @@ No step depends on a choice of eigenvectors, so ranks and backends still agree u
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 MOST_SIDE = 1024  # a larger matrix is left to AdamW, since the roots cost the cube of a side
 _MOMENTUM, _MEMORY = 0.9, 0.98
 _DAMPING = 1e-3  # of the mean eigenvalue
 # Steps between updates of L and R, and of their roots. The first steps do both more often.
-_LEARN_EVERY, _ROOTS_EVERY = 4, 32
+_LEARN_EVERY, _ROOTS_EVERY = 2, 24
 
 
 def whitened_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
     """The direction of a step, with a root mean square of at most 1. It advances `state`."""
     if not state:
-        state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(gradient), power=gradient.new_zeros(()))
+        state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(gradient), power=gradient.new_zeros(2))
         for side, size in zip(("left", "right"), gradient.shape, strict=True):
             state[side] = gradient.new_zeros(size, size)
             state[f"{side}_root"] = torch.eye(size).to(gradient)
     step, left_root, right_root = int(state["step"].add_(1)), state["left_root"], state["right_root"]
-    rows = gradient @ right_root
-    whitened = left_root @ rows
-    state["power"].lerp_(whitened.square().mean(), 1 - _MEMORY)
-    update = state["exp_avg"].lerp_(whitened, 1 - _MOMENTUM)
-    usual = (float(state["power"]) / (1 - _MEMORY**step)) ** 0.5 * (1 - _MOMENTUM**step)
-    update = update / (max(usual, float(update.norm()) / update.numel() ** 0.5) + 1e-12)
-
     if step % _LEARN_EVERY == 0 or step < _ROOTS_EVERY:
-        memory = _MEMORY if step < _ROOTS_EVERY else _MEMORY**_LEARN_EVERY
+        memory, rows = _MEMORY if step < _ROOTS_EVERY else _MEMORY**_LEARN_EVERY, gradient @ right_root
+        # The mean square of the whitened gradient, and the weight that its terms have in all.
+        state["power"].lerp_(
+            functional.pad((left_root @ rows).square().mean()[None], (0, 1), value=1), 1 - memory
+        )
         for side, half in (("left", rows), ("right", gradient.T @ left_root)):
             half = half / (half.norm() + 1e-20)  # every step counts alike, however large its gradient
             state[side].addmm_(half, half.T, beta=memory, alpha=1 - memory)
-    if step in (4, 16) or step % _ROOTS_EVERY == 0:
+
+    update = left_root @ state["exp_avg"].lerp_(gradient, 1 - _MOMENTUM) @ right_root
+    power, weight = state["power"].tolist()
+    usual = (power / weight) ** 0.5 * (1 - _MOMENTUM**step)
+    update /= max(usual, float(update.norm()) / update.numel() ** 0.5) + 1e-12
+    if step in (2, 4, 8, 16) or step % _ROOTS_EVERY == 0:
         for side in ("left", "right"):
             state[f"{side}_root"] = _inverse_root(state[side], _DAMPING + 1 / step**2)
     return update

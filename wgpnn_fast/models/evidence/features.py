@@ -351,7 +351,7 @@ PEER_NAMES = ("last steps", "recent", "ever", "walks")
 def _peers(past: Past, asked: Asked, scales: Scales, query: Floats, out: Floats) -> None:
     """The evidence of the query's other candidates that share a word: all Iranians, for one Iranian."""
     offsets, ids, links = past.words.offsets, past.words.ids, past.links
-    of_words = np.zeros((past.words.count, len(PEER_NAMES)), np.float32)
+    of_words = np.zeros((past.words.known, len(PEER_NAMES)), np.float32)
     own = np.zeros((len(asked.objects), len(PEER_NAMES)), np.float32)
     counts = np.zeros((2, COUNTS), np.float32)
     for row in range(len(asked.subjects)):

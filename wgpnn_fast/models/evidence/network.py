@@ -1,6 +1,7 @@
 """One member of the default model: a prior mean for every object, which a GP corrects for each candidate."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,7 +38,8 @@ class Network(nn.Module):
             self.view = nn.Linear(dim, description.link_size, bias=False)
 
     def table(self, entities: EntityInputs) -> Tensor:
-        return self.embeddings(EntityInputs(*(x if x is None else self._tensor(x) for x in entities)))
+        tensors: Any = (x if x is None else self._tensor(x) for x in entities)
+        return self.embeddings(EntityInputs(*tensors))
 
     def forward(
         self, inputs: QueryInputs, table: Tensor, drop: Callable[[Tensor], Tensor] = lambda x: x

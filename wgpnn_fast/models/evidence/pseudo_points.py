@@ -66,7 +66,7 @@ class PseudoPoints(nn.Module):
             self.shared_kinds = EventVectors(relation_ids, description.age_buckets, link_size)
         with torch.no_grad():
             if description.shared_ages:
-                self.link_kinds *= 0.3
+                self.link_kinds.mul_(0.3)
             self.link_kinds[-description.age_buckets :] = 0  # of relations that appear after training
             self.conditions.weight.zero_()
             self.ceiling.weight.zero_()

@@ -16,7 +16,7 @@ class Words(NamedTuple):
 
     offsets: Ints
     ids: Ints
-    count: int  # of the vocabulary
+    known: int  # the size of the vocabulary
 
 
 def shared_words(names: Sequence[str], pattern: str) -> tuple[str, ...]:

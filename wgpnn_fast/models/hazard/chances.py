@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn import functional
 
-from wgpnn_fast.arrays import Floats, Ints, offsets_of, row_tiles, rows_of
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, row_tiles, rows_of
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.patterns import ANY, form_of
@@ -17,6 +18,7 @@ from wgpnn_fast.machine import side_by_side
 from wgpnn_fast.models.hazard.features import HazardIndex
 from wgpnn_fast.models.hazard.network import AGAIN, FIRST, Hazard
 from wgpnn_fast.models.hazard.questions import Curves, Lists, answer, grids_of, usual_chances
+from wgpnn_fast.models.hazard.regular import regular_inside
 
 MOST_PATTERNS = 200_000  # in one question's grid
 TILE_PATTERNS = 2**17
@@ -111,7 +113,18 @@ class Chances:
             raise ValueError("A period must have a step, and start at its cut-off or later.")
         shapes, offsets, parts = grids
         self.history.check_patterns(parts)
-        rows = rows_of(offsets)
+        rows, is_member = rows_of(offsets), _members(grids)
+        inside = regular_inside(self.history.patterns, parts[is_member], cutoffs[rows[is_member]])
+        if inside.counts.sum() > TILE_PATTERNS and len(starts) > 1:
+            halves = np.array_split(np.arange(len(starts)), 2)
+            return np.concatenate(
+                [self._answer(_take(grids, at), starts[at], stops[at], cutoffs[at], timed) for at in halves]
+            )
+        if inside.counts.any():
+            rows = np.concatenate((rows, rows[is_member].repeat(inside.counts)))
+            order = rows.argsort(kind="stable")
+            rows, parts = rows[order], np.concatenate((parts, inside.listed()))[order]
+            offsets = offsets_of(np.bincount(rows))
         same_parts = np.unique(self.history.patterns.key_of(parts), return_inverse=True)[1]
         keys = np.unique(cutoffs, return_inverse=True)[1][rows] * len(parts) + same_parts
         _, distinct, patterns = np.unique(keys, return_index=True, return_inverse=True)
@@ -120,12 +133,23 @@ class Chances:
         return answer(curves, shapes, offsets, patterns, starts - cutoffs, stops - cutoffs, spell, timed)
 
     def _usual(self, grids: tuple[Ints, Ints, Ints], lengths: Ints, cutoffs: Ints) -> Floats:
-        shapes, offsets, parts = grids
-        rows, patterns = rows_of(offsets), self.history.patterns
-        is_member = form_of(parts) == form_of(np.where(shapes > 1, 0, ANY))[rows]
+        _, offsets, parts = grids
+        rows, patterns, is_member = rows_of(offsets), self.history.patterns, _members(grids)
         spans = patterns.spans(parts[is_member], cutoffs[rows[is_member]])
         since = self.usual_since(cutoffs)
         return usual_chances(patterns.steps, spans, offsets_of(is_member)[offsets], lengths, since, cutoffs)
+
+
+def _members(grids: tuple[Ints, Ints, Ints]) -> NDArray[np.bool_]:
+    """Which patterns of the grids are what is asked, and not wider."""
+    shapes, offsets, parts = grids
+    return form_of(parts) == form_of(np.where(shapes > 1, 0, ANY))[rows_of(offsets)]
+
+
+def _take(grids: tuple[Ints, Ints, Ints], rows: Ints) -> tuple[Ints, Ints, Ints]:
+    shapes, offsets, parts = grids
+    lengths = np.diff(offsets)[rows]
+    return shapes[rows], offsets_of(lengths), parts[ranges(offsets[rows], lengths)]
 
 
 def _columns(count: int, *values: Ints | int) -> list[Ints]:

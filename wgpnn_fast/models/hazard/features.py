@@ -11,7 +11,7 @@ from wgpnn_fast.arrays import Floats, Ints
 from wgpnn_fast.events.calendar import CYCLES, phases_of
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.patterns import ANY, FACT, OBJECT, RELATION, SUBJECT, Patterns, find_span, form_of
-from wgpnn_fast.history.rhythm import GAPS, PHASED_STEPS, Phases, latest_gaps, streak
+from wgpnn_fast.history.rhythm import GAPS, PHASED_STEPS, Phases, beat_of, latest_gaps, streak
 from wgpnn_fast.history.timeline import (
     DECAYS,
     SmallInts,
@@ -167,18 +167,7 @@ def _write_own(patterns: Patterns, start: int, stop: int, cutoff: int, out: Floa
     count, mean, spread = latest_gaps(steps, start, stop)
     if not count:
         return
-    # The median, and the distance from its multiples, since a regular event is sometimes left out.
-    gap = math.inf
-    for one in range(stop - count, stop):
-        length, not_longer = steps[one] - steps[one - 1], 0
-        for other in range(stop - count, stop):
-            not_longer += steps[other] - steps[other - 1] <= length
-        if 2 * not_longer >= count:
-            gap = min(gap, length)
-    off_beat = 0.0
-    for one in range(stop - count, stop):
-        length = steps[one] - steps[one - 1]
-        off_beat += abs(length - max(1, round(length / gap)) * gap) / count
+    gap, off_beat = beat_of(steps, start, stop)
     out[7], out[8], out[9] = gap, steps[stop - 1] - steps[stop - 2], 4 * waited / gap
     out[10] = (count - 1) / GAPS / (0.05 + spread / mean)
     out[11] = (count - 1) / GAPS / (0.05 + off_beat / gap)

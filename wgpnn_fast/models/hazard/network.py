@@ -22,11 +22,14 @@ from wgpnn_fast.ops.ragged import weighted_bag
 FIRST, AGAIN = CURVES = 0, 1
 DUE_POINTS = 3
 # Outputs start near 0 and move slowly, while a sharp rhythm needs tall points.
-DUE_SCALE = 4.0
+DUE_SCALE = 12.0
 
 
 class Hazard(nn.Module):
     """curve(q) = level + calendar(q) + a GP over log(1 + q) + a GP over q with points where it is due."""
+
+    centre: Tensor  # of the features, and one over their spread
+    scale: Tensor
 
     def __init__(self, description: HazardDescription, backend: str) -> None:
         super().__init__()
@@ -76,7 +79,8 @@ class Hazard(nn.Module):
         """[n, width]"""
         tensor = self.tensor
         relations, (bias, gain) = tensor(inputs.relations), self.forms[tensor(inputs.forms)].chunk(2, dim=1)
-        links = weighted_bag(self.link_kinds(), *map(tensor, inputs.links), backend=self.backend)
+        offsets, kinds, weights = map(tensor, inputs.links)
+        links = weighted_bag(self.link_kinds(), offsets, kinds, weights, self.backend)
         links = 4 * links * (1 + 4 * self.gates.index_select(0, relations))
         hidden = self.from_features((tensor(inputs.features) - self.centre) * self.scale)
         hidden = hidden + self.from_links(links) + self.relations.index_select(0, relations)

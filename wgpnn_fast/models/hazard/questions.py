@@ -2,8 +2,8 @@
 
 A question has a list of subjects, one of relations and one of objects; an empty list means any. Its grid has
 a pattern for each choice of a member or "any" from each list. `_join` caps each pattern by the wider ones and
-unites the members of each list. Every operation in it is monotone, and so a longer period or a wider question
-never has a lower chance.
+unites the members of each list. The regular facts inside the question are a floor under the result. Every
+operation is monotone, and so a longer period or a wider question never has a lower chance.
 """
 
 import math
@@ -67,7 +67,10 @@ def answer(
     spell: float,
     timed: bool,
 ) -> Floats:
-    """[B, 2 + LEVELS] chance, expected steps and the next event's quantiles, in steps from the cut-off."""
+    """[B, 2 + LEVELS] chance, expected steps and the next event's quantiles, in steps from the cut-off.
+
+    A question's `patterns` are rows of the curves: its grid, and then its floors.
+    """
     edges, out = curves.edges, np.full((len(shapes), 2 + len(LEVELS)), np.nan)
     scratch = np.empty(np.max(offsets[1:] - offsets[:-1]))
     for row in range(len(shapes)):
@@ -85,7 +88,7 @@ def answer(
             for i in range(len(grid)):
                 scratch[i] = curves.shares[grid[i], bin]
             end = stop if bin == len(edges) - 2 else min(stop, edges[bin + 1])
-            expected += (end - max(start, edges[bin])) * _join(scratch, shape, spell)
+            expected += (end - max(start, edges[bin])) * _join(scratch, len(grid), shape, spell)
         out[row, 1] = min(max(expected, chance), (stop - start) * chance)
 
         at_reach = (
@@ -108,7 +111,7 @@ def answer(
 @njit_helper
 def _bin_of(edges: Ints, step: int) -> int:
     """The last bin goes on for ever."""
-    return lower_bound(edges, 1, len(edges) - 1, step + 1) - 1
+    return lower_bound(edges, 1, len(edges) - 1, step + 1) - 1  # type: ignore[arg-type]
 
 
 @njit_helper
@@ -127,7 +130,7 @@ def _chance(
         if start:
             repeat = -math.expm1(_between(again, near, into_near) - _between(again, far, into_far))
             scratch[i] = math.exp(-before) * scratch[i] - math.expm1(-before) * repeat
-    return _join(scratch, shape, spell)
+    return _join(scratch, len(grid), shape, spell)
 
 
 @njit(inline="always")
@@ -136,8 +139,8 @@ def _between(loads: Floats, bin: int, into: float) -> float:
 
 
 @njit_helper
-def _join(grid: Floats, shape: Ints, spell: float) -> float:
-    """The chance of the whole question from those of its grid, which it overwrites."""
+def _join(grid: Floats, count: int, shape: Ints, spell: float) -> float:
+    """The chance of the whole question from the `count` of its grid and floors, which it overwrites."""
     size = shape[0] * shape[1] * shape[2]
     stride = 1
     for axis in (2, 1, 0):
@@ -146,6 +149,9 @@ def _join(grid: Floats, shape: Ints, spell: float) -> float:
                 for i in range(block, block + stride):
                     grid[i + member * stride] = min(grid[i + member * stride], grid[i])
         stride *= shape[axis]
+    floor = 0.0
+    for i in range(size, count):
+        floor = max(floor, grid[i])
     for axis in (2, 1, 0):
         length = shape[axis]
         size //= length
@@ -158,7 +164,7 @@ def _join(grid: Floats, shape: Ints, spell: float) -> float:
                     united += grid[i * length + member] * (1 - united / in_spell)
                 united = min(united, grid[i * length])
             grid[i] = united
-    return grid[0]
+    return max(grid[0], floor)
 
 
 @njit(nogil=True, cache=True)
