@@ -4,6 +4,7 @@
 
 A change is a comma-separated list of `name=value`: a setting, or a field of the description or its limits.
 `without=a+b` leaves inputs out. `then=a+b` gives fields their values of version 1, and `then=all` every one.
+A model with several members gets a row for its first member, its first two, and so on.
 """
 
 import argparse
@@ -88,8 +89,12 @@ def main() -> None:
             history = model.history_of(events)
             train(model, history)
             seconds = time.process_time() - start
-            single, multi = (100 * validation_mrr(model, history, multi) for multi in (False, True))
-            print(f"| {change} | {name} | {single:.2f} | {multi:.2f} | {seconds:.0f} |", flush=True)
+            members = model.members
+            for count in range(1, len(members) + 1):
+                model.members = members[:count]
+                single, multi = (100 * validation_mrr(model, history, multi) for multi in (False, True))
+                label = change if len(members) == 1 else f"{change}, first {count}"
+                print(f"| {label} | {name} | {single:.2f} | {multi:.2f} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

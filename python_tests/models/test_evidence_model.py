@@ -35,7 +35,10 @@ def trained(events, folder, **settings):
 
 @pytest.fixture(scope="module")
 def habits(tmp_path_factory):
-    """Each day a shop buys from its favourite with probability 0.7. Odd shops change favourites once."""
+    """Each day a shop takes its favourite with probability 0.7. Odd shops change favourites once.
+
+    They have a relation of their own. Otherwise the data would teach that any habit may end.
+    """
     random, rows = np.random.default_rng(0), []
     for shop in range(30):
         first, second, *others = random.permutation(25)[:5]
@@ -43,7 +46,7 @@ def habits(tmp_path_factory):
         for day in range(240):
             favourite = first if day < change else second
             mill = favourite if random.random() < 0.7 else random.choice(others)
-            rows.append((f"s{shop}", "buys from", f"m{mill}", day))
+            rows.append((f"s{shop}", "tries" if shop % 2 else "buys from", f"m{mill}", day))
     table = pd.DataFrame(rows, columns=["subject", "relation", "object", "time"])
     folder = tmp_path_factory.mktemp("habits")
     return table, trained(table, folder), folder / "run"
@@ -52,8 +55,8 @@ def habits(tmp_path_factory):
 def share(habits, shop, day, **options):
     """The probability of the mill that the shop has bought from most."""
     table, forecaster, _ = habits
-    mill = table[table["subject"] == shop]["object"].mode()[0]
-    return forecaster.forecast(shop, "buys from", day, candidates=[mill], **options).iloc[0]
+    relation, mill = table[table["subject"] == shop][["relation", "object"]].mode().iloc[0]
+    return forecaster.forecast(shop, relation, day, candidates=[mill], **options).iloc[0]
 
 
 @pytest.mark.parametrize("day", [240, 270, 330])
@@ -68,16 +71,22 @@ def test_a_habit_that_ended_fades(habits):
 
 
 def test_the_variance_grows_with_the_horizon(habits):
-    near, middle, far = (share(habits, "s0", day)["variance"] for day in (240, 260, 330))
-    assert near < middle < far
+    """Far from its pseudo-points, a GP returns to its prior variance of 1. It is well below that nearby."""
+    near, middle, far = (
+        np.mean([share(habits, f"s{shop}", day)["variance"] for shop in range(6)]) for day in (240, 260, 330)
+    )
+    print(near, middle, far)
+    assert near + 0.02 < middle < far - 0.02
 
 
 def test_new_entities_are_forecast_from_their_events(habits, tmp_path):
+    """The truth is 0.75 and 0.25."""
     forecaster = wgpnn_fast.load(shutil.copytree(habits[2], tmp_path / "run"))
     rows = [("new shop", "buys from", "new mill" if day % 4 else "m3", day) for day in range(240, 260)]
     forecaster.update(pd.DataFrame(rows, columns=habits[0].columns))
     objects = forecaster.forecast("new shop", "buys from")
-    assert list(objects["entity"][:2]) == ["new mill", "m3"] and objects["probability"][0] > 0.5
+    assert list(objects["entity"][:2]) == ["new mill", "m3"]
+    assert list(objects["probability"][:2]) == pytest.approx([0.75, 0.25], abs=0.17)
     assert forecaster.forecast(object="new mill", relation="buys from")["entity"][0] == "new shop"
 
 
