@@ -75,8 +75,7 @@ def test_the_variance_grows_with_the_horizon(habits):
     near, middle, far = (
         np.mean([share(habits, f"s{shop}", day)["variance"] for shop in range(6)]) for day in (240, 260, 330)
     )
-    print(near, middle, far)
-    assert near + 0.02 < middle < far - 0.02
+    assert near < 0.15 and 1.5 * near < middle < far / 1.5
 
 
 def test_new_entities_are_forecast_from_their_events(habits, tmp_path):
