@@ -1,7 +1,8 @@
 """The variance of an object's logit: the GP's own, scaled until it explains the pair's next events.
 
     variance = amplitude · (σ² + floor)^κ · (1 + horizon)^λ + drift · (1 + rate · horizon)
-    amplitude = 0.8 · v + 0.15 · √v · exp(network(inputs)),   v = 1 / (hits + ½) + 1 / (misses + ½)
+    amplitude = 0.8 · v + 0.15 · √v · exp(network(inputs)) · (1 + horizon)^¼
+    v = 1 / (hits + ½) + 1 / (misses + ½)
 
 v is the variance of log-odds counted from the pair's own past. Eight draws can hardly tell a small variance
 from none, so without that first term the fit often made bands too narrow. The network adds the model's own
@@ -28,6 +29,8 @@ from wgpnn_fast.uncertainty.temperature import log_odds_against_best
 
 COUNTING_SHARE = 0.8
 EXCESS_SHARE = 0.15
+# The model's own error is mostly a lag behind drift, so it grows faster with the horizon.
+EXCESS_POWER = 0.25
 # Lets a model that has no variance of its own be calibrated too. σ² + floor is measured in two floors.
 GP_FLOOR = 0.1
 # The least and the most that κ and λ can be.
@@ -35,6 +38,9 @@ LEAST_POWERS = (0.1, 0.03)
 MOST_POWERS = (1.0, 0.5)
 # The least drift, and the medians of the priors on the rest of it and on its rate, which is per step.
 LEAST_DRIFT, USUAL_DRIFT, USUAL_RATE = 0.02, 0.05, 0.1
+# The few draws of a validation period pin the drift down badly, and a band that is too narrow does more harm
+# than one too wide. So the fitted drift is doubled.
+DRIFT_MARGIN = 2.0
 # Without a fit, bands allow for this much error in the logit on top of twice the counting variance.
 UNFITTED_VARIANCE = 2.5
 DECAY = 10.0
@@ -127,6 +133,7 @@ def _fit_to_hits(inputs: BandInputs, probability: Floats, hits: Ints, draws: Int
         return weights @ torch.lerp(below, above, position - cell[:, 0])
 
     network = fit_network(inputs.features, loss, float(weights.sum()), DECAY, [powers, walk])
+    walk[0] += np.log(DRIFT_MARGIN) / 2
     return Amplitude(network, powers, walk)
 
 
@@ -134,6 +141,8 @@ def _variance(output: Tensor, powers: Tensor, walk: Tensor, inputs: BandInputs) 
     least, most = (torch.tensor(bounds, dtype=torch.float64) for bounds in (LEAST_POWERS, MOST_POWERS))
     growth = torch.from_numpy(inputs.growth) @ torch.lerp(least, most, powers.double().sigmoid())
     counting = torch.from_numpy(inputs.counting_variance)
+    if len(walk):
+        output = output + EXCESS_POWER * torch.from_numpy(inputs.growth[:, 1])
     amplitude = COUNTING_SHARE * counting + EXCESS_SHARE * counting.sqrt() * output.clamp(max=30).exp()
     variance = amplitude * growth.exp()
     if len(walk):
