@@ -63,6 +63,18 @@ def test_the_range_holds_four_next_events_in_five(steady):
     assert len(held) > 40 and 0.75 < held.mean() < 0.85
 
 
+def test_a_habit_that_stops_loses_its_chance_though_none_stopped_in_training(steady):
+    chances, parts, rates = steady
+    events, habit = chances.history.events, parts[rates.argmax()]
+    kept = ~((events.facts[:, :3] == habit).all(axis=1) & (events.facts[:, 3] >= 245))
+    other = Events.from_facts(
+        events.facts[kept], events.entities, events.relations, events.axis, events.split
+    )
+    stopped = Chances(chances.hazard, History(other, chances.history.half_lives))
+    assert chances.of_patterns(habit[None], 299, 306, 299) > 0.95
+    assert stopped.of_patterns(habit[None], 299, 306, 299) < 0.13
+
+
 def test_a_fact_that_never_happened_has_a_small_chance(steady):
     chances, parts, _ = steady
     never = np.array([[s, 0, o] for s in range(40) for o in range(40)])

@@ -94,7 +94,10 @@ class Chances:
 
         @torch.no_grad()
         def fill(rows: slice) -> None:
-            log_odds = self.hazard(self.index.gather(parts[rows], cutoffs[rows]))
+            inputs = self.index.gather(parts[rows], cutoffs[rows])
+            log_odds = self.hazard(inputs)
+            # Data without lapses cannot teach them. After n silent steps, the odds of a step are 1/n at most.
+            log_odds[:, FIRST].clamp_(max=-self.hazard.tensor(inputs.lapses).log())
             log_odds = log_odds.clamp_(LEAST_LOG_ODDS, MOST_LOG_ODDS).permute(2, 1, 0).contiguous()
             in_bin, chance = functional.softplus(log_odds) * widths, log_odds.sigmoid()
             so_far = in_bin.cumsum(2)

@@ -34,6 +34,8 @@ _TABLE_COLUMNS = DECAYS - 1
 COLUMNS = SERIES * _SERIES_COLUMNS + _OWN_COLUMNS + _TABLE_COLUMNS
 HABITS = 3  # whose calendar is read: the pattern's, its subject's and its object's
 _HABIT_SERIES = (0, _FORMS.index(SUBJECT), _FORMS.index(OBJECT))
+# A lapse is a silence of this many times the longest of the latest gaps, of which there must be a few.
+LAPSE_FACTOR, LAPSE_GAPS = 4, 256
 
 
 class HazardInputs(NamedTuple):
@@ -47,6 +49,7 @@ class HazardInputs(NamedTuple):
     habits: Floats  # [n, cycles · HABITS, single steps] log lift of each coming step's phase
     phases: Ints  # [n, cycles, single steps]
     links: Listed
+    lapses: Floats  # [n] steps of silence, if far more than ever before; else 0
 
 
 class HazardIndex:
@@ -92,8 +95,11 @@ class HazardIndex:
         listed = self.lister.latest(
             links.steps, links.values, spans_of(links, series, cutoffs), cutoffs, description.link_events
         )
+        lapses = _lapses(history.patterns.steps, spans, cutoffs)
         forms = 2 * forms + (spans[:, 0, 0] < spans[:, 0, 1])
-        return HazardInputs(features, forms, relations, rough, beat, habits, phases.astype(np.int64), listed)
+        return HazardInputs(
+            features, forms, relations, rough, beat, habits, phases.astype(np.int64), listed, lapses
+        )
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -226,3 +232,17 @@ def _habits(
                     habits[row, cycle * HABITS + habit, step] = logs[same[coming[row, cycle, step]]] - even
                 if not habit:
                     out[row, COLUMNS + cycle] = 2 * phase_count * pairs / (count * (count - 1) + 4)
+
+
+@njit(nogil=True, cache=True)
+def _lapses(steps: SmallInts, spans: SmallInts, cutoffs: Ints) -> Floats:
+    lapses = np.zeros(len(spans), np.float32)
+    for row in range(len(spans)):
+        start, stop = spans[row, 0, 0], spans[row, 0, 1]
+        if stop - start > 2 * GAPS:
+            lapses[row] = waited = cutoffs[row] - steps[stop - 1]
+            for at in range(stop - 1, max(start, stop - 1 - LAPSE_GAPS), -1):
+                if waited <= LAPSE_FACTOR * (steps[at] - steps[at - 1]):
+                    lapses[row] = 0
+                    break
+    return lapses
