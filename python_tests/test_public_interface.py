@@ -53,6 +53,7 @@ SIGNATURES = {
 COMPUTING = "backend device threads"
 SETTINGS = f"""{COMPUTING} config model seed points history dim dropout words no-words gp no-gp approximation
     epochs patience batch-size learning-rate weight-decay schedule clip horizon-share sampled-objects
+    effort members optimizer shuffled-span
     checkpoint-every set"""
 READING = """subject-column relation-column object-column time-column end-column split-column valid-from
     test-from time-unit date-format encoding delimiter sheet count-column bipartite no-bipartite

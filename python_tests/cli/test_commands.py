@@ -164,7 +164,7 @@ def test_search_leaves_a_config_for_train(wgpnn, events_csv, tmp_path):
 
 
 def test_the_demo_comes_close_to_the_truth(wgpnn, monkeypatch, tmp_path):
-    monkeypatch.setattr(demo, "WORLD", demo.WORLD | {"entities": 24, "pairs": 40, "steps": 150})
+    monkeypatch.setattr(demo, "WORLD", demo.WORLD | {"entities": 24, "pairs": 40, "steps": 365})
     result = wgpnn(
         "demo", "--threads", 1, "--out", tmp_path / "run", "--plot", tmp_path / "plot.svg", "--json"
     ).json()

@@ -43,9 +43,10 @@ def test_a_dry_run_and_a_repeat_change_nothing(own_run):
 def test_a_new_entity_is_forecast_without_training(own_run):
     forecaster = wgpnn_fast.load(own_run)
     assert forecaster.update(sales("Newcomer"))["new_entities"] == ["Newcomer"]
-    # No habit ever changes in this table, so 7 sales in 127 are worth about their share.
-    third = forecaster.forecast(**MILL).iloc[2]
-    assert third["entity"] == "Newcomer" and third["probability"] == pytest.approx(7 / 127, rel=0.5)
+    # It took the last week's sales, and the occasional buyer is not due. No one else was ever sold to.
+    answers = forecaster.forecast(**MILL, top=4)
+    assert "Newcomer" in answers["entity"][:2].tolist()
+    assert answers.set_index("entity")["probability"]["Newcomer"] > max(0.1, 50 * answers["probability"][3])
     assert forecaster.forecast(object="Newcomer", relation="sells to")["entity"][0] == "Mill"
 
 
@@ -60,7 +61,8 @@ def test_an_update_leaves_the_test_split_as_it_was(own_run):
     forecaster = wgpnn_fast.load(own_run)
     before = forecaster.evaluate()
     forecaster.update(sales("Baker"))
-    assert forecaster.evaluate() == before
+    after = forecaster.evaluate()
+    assert {key for key in before | after if before[key] != after[key]} == {"data_digest", "updates"}
 
 
 @pytest.mark.parametrize("dry_run", [False, True])

@@ -16,7 +16,7 @@ from wgpnn_fast.training.stepper import Stepper
 from wgpnn_fast.training.train import train_run
 
 GIVEN = {"paper": {**PAPER, "clip": 0.1, "learning_rate": 0.01}, "evidence": EVIDENCE}
-GIVEN["sampled"] = {**EVIDENCE, "sampled_objects": 3, "batch_size": 8, "epochs": 1}
+GIVEN["sampled"] = {**EVIDENCE, "sampled_objects": 3}
 
 
 def as_rank(rank, count, port, function, arguments):

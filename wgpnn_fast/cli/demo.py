@@ -27,7 +27,7 @@ WORLD: dict[str, Any] = {
     "timetabled": 0.15,
     "changing": 0.3,
 }
-WEEK, LISTED, EPOCHS = 7, 4, 2
+WEEK, LISTED = 7, 4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,7 +44,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     settings, _ = flags.given(arguments)
-    settings["epochs"] = EPOCHS
     if arguments.plot is not None:
         check_output(arguments.plot, PLOT_SUFFIXES, arguments.overwrite)
     from wgpnn_fast.evaluation.evaluate import evaluate

@@ -10,7 +10,7 @@ from torch.optim.adamw import adamw
 
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.settings import Settings
-from wgpnn_fast.training.whitening import MOST_SIDE, whitened_update
+from wgpnn_fast.training.whitening import MOST_SIDE, noise_floor, whitened_update
 
 # One cycle as in torch's OneCycleLR, with a shorter rise; shares of the cycle and of the peak rate.
 WARM_UP = 0.1
@@ -39,8 +39,9 @@ class Optimizer(torch.optim.AdamW):
     @torch.no_grad()
     def advance(self, rate: float) -> None:
         """Take a step at this learning rate, and clear the gradients."""
+        done = max((int(self.state[layer].get("step", 0)) for layer in self.layers), default=None)
         for group in self.param_groups:
-            group["lr"] = rate
+            group.update({"lr": rate} if done is None else {"lr": rate, "eps": noise_floor(done + 1)})
             for parameter in (p for p in group["params"] if p.grad is not None):
                 if parameter.grad.is_sparse:
                     self._step_rows(parameter, parameter.grad.coalesce(), group)

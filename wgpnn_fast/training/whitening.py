@@ -16,6 +16,14 @@ _DAMPING = 1e-3  # of the mean eigenvalue
 _LEARN_EVERY, _ROOTS_EVERY = 2, 24
 
 
+def noise_floor(step: int) -> float:
+    """A gradient below this is not scaled up to a whole step, since its rounding would set ranks apart.
+
+    It starts high: with no history and zero weights, many of the first steps' gradients are only rounding.
+    """
+    return 1e-6 + 1e-2 / step**3
+
+
 def whitened_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
     """The direction of a step, with a root mean square of at most 1. It advances `state`."""
     if not state:
@@ -31,13 +39,13 @@ def whitened_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
             functional.pad((left_root @ rows).square().mean()[None], (0, 1), value=1), 1 - memory
         )
         for side, half in (("left", rows), ("right", gradient.T @ left_root)):
-            half = half / (half.norm() + 1e-20)  # every step counts alike, however large its gradient
+            half = half / (half.norm() + noise_floor(step))  # so that every step counts alike
             state[side].addmm_(half, half.T, beta=memory, alpha=1 - memory)
 
     update = left_root @ state["exp_avg"].lerp_(gradient, 1 - _MOMENTUM) @ right_root
     power, weight = state["power"].tolist()
     usual = (power / weight) ** 0.5 * (1 - _MOMENTUM**step)
-    update /= max(usual, float(update.norm()) / update.numel() ** 0.5) + 1e-12
+    update /= max(usual, float(update.norm()) / update.numel() ** 0.5) + noise_floor(step)
     if step in (2, 4, 8, 16) or step % _ROOTS_EVERY == 0:
         for side in ("left", "right"):
             state[f"{side}_root"] = _inverse_root(state[side], _DAMPING + 1 / step**2)

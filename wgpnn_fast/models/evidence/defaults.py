@@ -17,7 +17,7 @@ from wgpnn_fast.models.evidence.words import shared_words
 from wgpnn_fast.models.listed_events import age_edges_for
 from wgpnn_fast.settings import Settings
 
-# From this many queries on, a second epoch mostly learns the training facts by heart.
+# From this many queries on, a second epoch adds too little for its time.
 ONE_EPOCH_QUERIES = 120_000
 SAMPLED_OBJECTS, SAMPLED_FROM_ENTITIES = 512, 4000
 LIMITS = {
@@ -28,13 +28,12 @@ LIMITS = {
 
 
 def default_settings(events: Events) -> dict[str, Any]:
-    """Little data needs small steps, and more passes, to get enough updates."""
+    """Little data needs small steps, and a second pass, to get enough updates."""
     queries = 2 * len(events.part("train"))
     batch_size = int(max(np.clip(queries // 100, 16, 128), min(queries // 500, 512)))
-    epochs = int(np.clip(round(900 * batch_size / max(1, queries)), 2, 4))
     return {
         "batch_size": batch_size,
-        "epochs": epochs if queries < ONE_EPOCH_QUERIES else 1,
+        "epochs": 2 if queries < ONE_EPOCH_QUERIES else 1,
         "sampled_objects": SAMPLED_OBJECTS if len(events.entities) >= SAMPLED_FROM_ENTITIES else 0,
         "dim": 64,
         "optimizer": "shampoo",
@@ -52,9 +51,9 @@ def effort_settings(events: Events, effort: str) -> dict[str, Any]:
     normal = default_settings(events)
     if effort == "quick":
         batch_size = min(2 * normal["batch_size"], 512)
-        return {"epochs": (normal["epochs"] + 1) // 2, "batch_size": batch_size, "dim": 32, "history": 2}
+        return {"epochs": 1, "batch_size": batch_size, "dim": 32, "history": 2}
     if effort == "best":
-        return {"epochs": max(2, normal["epochs"]), "members": 2}
+        return {"epochs": 2, "members": 3}
     return {}
 
 

@@ -172,7 +172,10 @@ class EvidenceModel(Model):
         return self.members[0].embeddings.gather(self._index(history), entities, cutoff)
 
     def _tables(self, history: History, cutoff: int) -> list[Tensor]:
-        key, kept = (history, cutoff, self._like().dtype, self._like().device), self._last_tables
+        key, kept = (
+            (history, cutoff, len(self.members), self._like().dtype, self._like().device),
+            self._last_tables,
+        )
         if kept is None or kept[0] != key:
             entities = self._gather_entities(history, cutoff)
             kept = self._last_tables = key, [member.table(entities) for member in self.members]
