@@ -1,12 +1,13 @@
 """Later events, with their new names, never reach a forecast as of an earlier date."""
 
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from trade_run import LAST_DAY, MILL, NEXT_DAY
+from trade_run import AWKWARD, LAST_DAY, MILL, NEXT_DAY
 
 import wgpnn_fast
 from wgpnn_fast.forecasting.forecaster import Forecaster
@@ -17,6 +18,7 @@ from wgpnn_fast.training.resolve import resolve_settings
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NEWCOMERS = [f"Mill {letter}" for letter in "ABCDEFGH"]
 NUMBERS = ["probability", "low", "high", "variance"]
+WITH_LATER_RELATION, WITH_NEWCOMERS = re.compile("sells|hires"), re.compile("Baker|Mill ")
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,8 @@ def with_version(path, version):
         MILL | {"top": 100},
         MILL | {"coverage": 0.9999},
         MILL | {"until": "2020-05-03", "new": True, "top": 100},
+        MILL | {"relation": WITH_LATER_RELATION, "coverage": 0.9},
+        MILL | {"candidates": [WITH_NEWCOMERS]},
         {"object": "Baker", "top": 100},
         {"subject": "Mill", "object": "Baker"},
     ],
@@ -52,6 +56,22 @@ def test_an_update_changes_no_earlier_forecast(forecaster, updated_run, asked, a
     pd.testing.assert_frame_equal(after, before, rtol=1e-4)
     for name in ("pair_activity", "warnings", "answer_set"):
         assert after.attrs.get(name) == before.attrs.get(name)
+
+
+def test_a_pattern_matches_no_later_name_in_a_chance_or_a_list(forecaster, updated_run):
+    updated, asked = wgpnn_fast.load(updated_run), {"subject": "Mill", "relation": WITH_LATER_RELATION}
+    rows = [asked | {"object": AWKWARD[0]}, MILL | {"object": WITH_NEWCOMERS}]
+    for ask in (
+        lambda run: run.chance(rows, NEXT_DAY),
+        lambda run: run.watch(**asked, by="pair", as_of=NEXT_DAY),
+        lambda run: run.watch(**asked, new=True, top=100, as_of=NEXT_DAY),
+        lambda run: run.watch(queries=rows, as_of=NEXT_DAY, at="2020-05-05"),
+    ):
+        pd.testing.assert_frame_equal(ask(updated), ask(forecaster), rtol=1e-9)
+    now = updated.chance([rows[0] | {"time": day} for day in ("2020-05-01", "2020-05-02")])
+    assert now["relation"].tolist() == ["sells to", "sells to | hires"]
+    first_times = updated.surprises("2020-05-01", "2020-05-06", **asked, new=True)
+    assert first_times["relation"].tolist() == ["hires"]
 
 
 @pytest.mark.parametrize(("probabilities", "hidden"), [(False, -np.inf), (True, 0)])

@@ -10,6 +10,10 @@ from wgpnn_fast.arrays import Ints
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.names import Names, folded
 from wgpnn_fast.events.time_axis import TimeAxis
+from wgpnn_fast.models.as_of import NEVER
+
+# Where each kind of name stands in a fact.
+_COLUMNS = {"entities": (0, 2), "relations": (1,)}
 
 
 def labels_of(axis: TimeAxis, steps: Ints) -> NDArray[np.object_]:
@@ -24,6 +28,11 @@ def events_frame(events: Events) -> pd.DataFrame:
     columns = {"subject": entities[subjects], "relation": relations[kinds], "object": entities[objects]}
     frame = pd.DataFrame(columns | {"time": labels_of(events.axis, steps)}).infer_objects()
     return frame if events.repeats is None else frame.assign(count=events.counts)
+
+
+def first_steps(events: Events, kind: str) -> Ints:
+    """Of each of the "entities" or "relations": the step of its first event, or `NEVER`."""
+    return _extreme_steps(events, kind, np.minimum, NEVER)
 
 
 def find_names(events: Events, text: str = "") -> dict[str, Any]:
@@ -48,19 +57,21 @@ def find_names(events: Events, text: str = "") -> dict[str, Any]:
     return {
         "text": text,
         "exact": exact,
-        "entities": _described(events, events.entities, found["entities"], counts, [subjects, objects]),
-        "relations": _described(events, events.relations, found["relations"], by_relation, [relations]),
+        "entities": _described(events, "entities", found["entities"], counts),
+        "relations": _described(events, "relations", found["relations"], by_relation),
     }
 
 
-def _described(
-    events: Events, names: tuple[str, ...], found: list[int], counts: dict[str, Ints], columns: list[Ints]
-) -> list[dict[str, Any]]:
-    steps = events.facts[:, 3]
-    first, last = np.full(len(names), steps[-1]), np.full(len(names), steps[0])
-    for ids in columns:
-        np.minimum.at(first, ids, steps)
-        np.maximum.at(last, ids, steps)
+def _extreme_steps(events: Events, kind: str, extreme: np.ufunc, otherwise: int) -> Ints:
+    steps = np.full(len(getattr(events, kind)), otherwise, np.int64)
+    for column in _COLUMNS[kind]:
+        extreme.at(steps, events.facts[:, column], events.facts[:, 3])
+    return steps
+
+
+def _described(events: Events, kind: str, found: list[int], counts: dict[str, Ints]) -> list[dict[str, Any]]:
+    names, last = getattr(events, kind), _extreme_steps(events, kind, np.maximum, int(events.facts[0, 3]))
+    first = np.minimum(first_steps(events, kind), last)
     order = np.array(found, np.int64)
     order = order[np.argsort(-counts["events"][order], kind="stable")]
     seen = counts["events"][order] > 0

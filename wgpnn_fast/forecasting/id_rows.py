@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from wgpnn_fast.events.names import Names
 from wgpnn_fast.history.patterns import ANY
 
 MOST_FAULTS_SHOWN = 5
+_ALWAYS = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class IdRows:
 
     offsets: Ints  # [rows + 1]
     ids: Ints
+    born: Ints  # an id belongs to its row at the cut-offs after this step
     names: Names
     cells: list[Any]
 
@@ -56,24 +58,17 @@ class IdRows:
                 return str(error)
         return f'The run has no {kind} "{part}".'
 
-    def checked(self) -> "IdRows":
-        """These rows, or an error that names the first bad ones."""
-        bad = np.flatnonzero(~self.known)[:MOST_FAULTS_SHOWN].tolist()
-        if bad:
-            several = len(self) > 1
-            raise InputError("\n".join(f"Query {row + 1}: " * several + self.fault(row) for row in bad))
-        return self
 
-
-def id_rows(names: Names, cells: Iterable[Any]) -> IdRows:
+def id_rows(names: Names, cells: Iterable[Any], births: Callable[[], Ints]) -> IdRows:
+    """`births` gives the step of each name's first event. Only a pattern needs it."""
     cells = [list(cell) if isinstance(cell, Iterator) else cell for cell in cells]
     numbers: dict[Hashable, int] = {}
     codes = np.array([numbers.setdefault(_key(cell), len(numbers)) for cell in cells], np.int64)
-    found = [_ids_of(names, cells[row]) for row in np.unique(codes, return_index=True)[1].tolist()]
-    lengths = np.array([len(ids) for ids in found], np.int64)
-    joined = np.array([number for ids in found for number in ids], np.int64)
-    ids = joined[ranges(offsets_of(lengths)[codes], lengths[codes])]
-    return IdRows(offsets_of(lengths[codes]), ids, names, cells)
+    found = [_members(names, cells[row], births) for row in np.unique(codes, return_index=True)[1].tolist()]
+    lengths = np.array([len(members) for members in found], np.int64)
+    joined = np.array([member for members in found for member in members], np.int64).reshape(-1, 2)
+    places = ranges(offsets_of(lengths)[codes], lengths[codes])
+    return IdRows(offsets_of(lengths[codes]), joined[places, 0], joined[places, 1], names, cells)
 
 
 def is_null(cell: Any) -> bool:
@@ -95,11 +90,24 @@ def _parts(cell: Any) -> list[Any]:
     return list(cell) if pd.api.types.is_list_like(cell) else [cell]
 
 
-def _ids_of(names: Names, cell: Any) -> list[int]:
+def _members(names: Names, cell: Any, births: Callable[[], Ints]) -> list[tuple[int, int]]:
+    """A cell's ids, each with its `born`.
+
+    A pattern takes in a name only once that has an event, or later names would raise a back-test's chance.
+    Its earliest match counts as named, so that no row becomes empty.
+    """
     if is_null(cell):
-        return [ANY]
-    found = [_find(names, part) for part in _parts(cell)]
-    return sorted({number for ids in found for number in ids}) if all(found) else []
+        return [(ANY, _ALWAYS)]
+    matched: dict[int, int] = {}
+    named: list[int] = []
+    for part in _parts(cell):
+        if not (ids := _find(names, part)):
+            return []
+        if isinstance(part, re.Pattern):
+            matched.update(zip(ids, births()[ids].tolist(), strict=True))
+            ids = [min(ids, key=matched.__getitem__)]
+        named += ids
+    return sorted((matched | dict.fromkeys(named, _ALWAYS)).items())
 
 
 def _find(names: Names, part: Any) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from wgpnn_fast.arrays import Ints
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.names import Names
+from wgpnn_fast.forecasting.catalog import first_steps
 from wgpnn_fast.forecasting.id_rows import ANY, MOST_FAULTS_SHOWN, IdRows, id_rows, is_null
 from wgpnn_fast.forecasting.query_rows import QueryRows, query_rows
 from wgpnn_fast.output.text import counted
@@ -65,14 +66,15 @@ class Interpreter:
         }
         self.relations = Names("relation", events.relations)
         self.first_step, self.next_step = int(events.facts[0, 3]), events.end
+        self._births = cache(partial(first_steps, events))
 
     def entity_ids(self, cells: Iterable[Any], side: str) -> IdRows:
         """A column of the `side` "subject" or "object". A cell is a name, a pattern, a list or null."""
-        return id_rows(self.sides[side], cells)
+        return id_rows(self.sides[side], cells, lambda: self._births("entities"))
 
     def relation_ids(self, cells: Iterable[Any]) -> IdRows:
         """A column of relations, with cells as in `entity_ids`."""
-        return id_rows(self.relations, cells)
+        return id_rows(self.relations, cells, lambda: self._births("relations"))
 
     def question(self, fields: Mapping[str, Any], as_of: Any = None) -> Question:
         """The question that `FIELDS` ask. Without a time, it is about the step at the cut-off."""
@@ -161,10 +163,14 @@ class NameColumn:
         if not self.known[0]:
             raise InputError(self.fault(0))
 
-    def ids(self, row: int) -> Ints | None:
-        """Those of query `row`, or None if neither it nor the default names any."""
+    def ids(self, row: int, cutoff: int | None = None) -> Ints | None:
+        """Those of query `row` at a cut-off or ever, or None if neither it nor the default names any."""
         row = 0 if self.null[row + 1] else row + 1
-        return None if self.null[row] else self.rows.ids[self.offsets[row] : self.offsets[row + 1]]
+        if self.null[row]:
+            return None
+        own = slice(self.offsets[row], self.offsets[row + 1])
+        ids = self.rows.ids[own]
+        return ids if cutoff is None or len(ids) < 2 else ids[self.rows.born[own] < cutoff]
 
     def fault(self, row: int) -> str:
         if self.other_side:
@@ -217,10 +223,11 @@ class _RowReader:
                 "or both, to ask for relations."
             )
         side = "object" if subject == ANY else "subject"
-        named, everything = self.relations.ids(row), self.all_relations[side]
+        first, last, cutoff = self._period(row)
+        named, everything = self.relations.ids(row, cutoff), self.all_relations[side]
         relations = everything if named is None else tuple(everything[number] for number in named.tolist())
         entity, partner = (object, ANY) if subject == ANY else (subject, object)
-        candidates = self.candidates[side].ids(row)
+        candidates = self.candidates[side].ids(row, cutoff)
         if partner != ANY and len(relations) == 1:
             raise InputError(
                 "Give either a subject or an object. With both, a forecast ranks relations, and there is "
@@ -231,7 +238,7 @@ class _RowReader:
                 "With a subject and an object, the answers are relations: list them with --relation."
             )
         names_relations = named is not None or len(relations) == 1
-        return Question(entity, relations, *self._period(row), partner, candidates, names_relations)
+        return Question(entity, relations, first, last, cutoff, partner, candidates, names_relations)
 
     def _entity(self, side: str, row: int) -> int:
         ids = self.ends[side].ids(row)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from wgpnn_fast.arrays import Ints
+from wgpnn_fast.arrays import Ints, offsets_of, ranges
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.forecasting.id_rows import MOST_FAULTS_SHOWN, is_null
@@ -69,13 +70,21 @@ class Topics(NamedTuple):
 class Batch:
     """A period is the steps [start, stop), and is answered from the events before its cut-off."""
 
-    topics: Topics
+    columns: tuple[NameColumn, ...]  # of `PARTS`
     starts: Ints
     stops: Ints
     cutoffs: Ints
     rows: QueryRows
     skipped: dict[int, str]  # the cause for each row with an unknown name, whose topic means nothing
     warnings: list[str]
+
+    @cached_property
+    def topics(self) -> Topics:
+        return self.topics_before(self.cutoffs)
+
+    def topics_before(self, steps: Ints | int) -> Topics:
+        """With the names that each pattern matches among those that have an event before the step."""
+        return Topics(*(_lists(column, np.broadcast_to(steps, len(self.rows))) for column in self.columns))
 
 
 def read_question(interpreter: Interpreter, fields: Mapping[str, Any], as_of: Any) -> Batch:
@@ -153,14 +162,15 @@ def _read(
         raise InputError("\n".join(lines + advice))
 
     skipped = {row: unknown[row].rows.fault(row + 1, suggest=False) for row in sorted(unknown)}
-    topics = Topics(*map(_lists, columns))
-    return Batch(topics, starts, stops, np.minimum(starts, latest), rows, skipped, warnings)
+    return Batch(columns, starts, stops, np.minimum(starts, latest), rows, skipped, warnings)
 
 
-def _lists(column: NameColumn) -> Lists:
-    offsets, ids = column.rows.offsets, column.rows.ids
-    named = Lists(offsets - np.append(0, np.cumsum(column.null)), ids[ids != ANY])
-    return named.take(np.where(column.null, 0, np.arange(len(column.null)))[1:])
+def _lists(column: NameColumn, cutoffs: Ints) -> Lists:
+    cells, rows = column.rows, np.where(column.null, 0, np.arange(len(column.null)))[1:]
+    lengths = np.diff(cells.offsets)[rows]
+    places = ranges(cells.offsets[rows], lengths)
+    kept = (cells.ids[places] != ANY) & (cells.born[places] < cutoffs.repeat(lengths))
+    return Lists(offsets_of(kept)[offsets_of(lengths)], cells.ids[places[kept]])
 
 
 def _steps(times: list[Any], step_of: Callable[[Any], int], faults: dict[int, str]) -> Ints:

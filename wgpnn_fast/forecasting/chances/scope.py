@@ -70,7 +70,8 @@ class Scope:
         self.start, self.stop, self.cutoff = (
             int(x[0]) for x in (question.starts, question.stops, question.cutoffs)
         )
-        self.within, self.read_until = question.topics, self.stop if past else self.cutoff
+        self.read_until = self.stop if past else self.cutoff
+        self.within = question.topics_before(self.read_until)
         self.warnings += doubts_about(run, question)[0]
 
         self.given: Pool | None = None
@@ -80,7 +81,8 @@ class Scope:
             self.warnings += batch.warnings
             if {"at", "until"} & set(batch.rows.fields):
                 self.warnings.append("A list has one period, so the times in the queries are not used.")
-            self.given = Pool(batch.topics, self._record(batch.topics), batch.rows.others)
+            topics = batch.topics_before(self.read_until)
+            self.given = Pool(topics, self._record(topics), batch.rows.others)
 
     @property
     def context(self) -> dict[str, Any]:
