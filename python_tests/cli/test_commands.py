@@ -4,11 +4,12 @@ import csv
 import io
 import json
 
+import duckdb
 import pandas as pd
 import pytest
 from trade_run import LAST_DAY, NEXT_DAY, contents
 
-from wgpnn_fast import __version__
+from wgpnn_fast import InputError, __version__, train
 from wgpnn_fast.cli import demo
 
 QUICK = ("--dim", 8, "--epochs", 1, "--threads", 1)
@@ -20,6 +21,21 @@ def test_info(wgpnn):
     assert result["version"] == __version__
     assert result["threads"] >= 1
     assert result["isa"] in wgpnn("info").out
+
+
+def test_the_reader_keeps_to_the_given_threads(wgpnn, table, tmp_path, monkeypatch):
+    path, connect, threads = tmp_path / "events.parquet", duckdb.connect, []
+    table.to_parquet(path)
+
+    def noted(config):
+        threads.append(config["threads"])
+        return connect(config=config)
+
+    monkeypatch.setattr(duckdb, "connect", noted)
+    assert wgpnn("inspect", path, "--threads", 3).status == 0
+    with pytest.raises(InputError, match="epochs"):  # refused once the data is read
+        train(path, tmp_path / "run", threads=2, epochs=0)
+    assert set(threads) == {3, 2}
 
 
 def test_inspect(wgpnn, events_csv, table):

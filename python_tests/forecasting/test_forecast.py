@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -9,6 +10,8 @@ from trade_run import AWKWARD, LAST_DAY, MILL, NEXT_DAY
 import wgpnn_fast
 from wgpnn_fast import InputError
 from wgpnn_fast.forecasting import ranking
+from wgpnn_fast.forecasting.forecaster import Forecaster
+from wgpnn_fast.runs.run import open_run
 
 NUMBERS = ["probability", "low", "high", "variance"]
 IN_TEST_SPLIT = "2020-04-25"
@@ -209,6 +212,17 @@ def test_only_a_column_that_cannot_matter_is_ignored(forecaster):
         forecaster.forecast_many([MILL | {"time": NEXT_DAY, "As of": LAST_DAY}])
     with pytest.raises(InputError, match='"tiem"'):
         forecaster.forecast_many([MILL | {"tiem": NEXT_DAY}])
+
+
+@pytest.mark.parametrize("column", ["object_id", "candidate", "target"])
+def test_a_whole_query_only_copies_further_columns(shared_run, column):
+    run = open_run(shared_run)
+    events = replace(run.events, reading=replace(run.events.reading, object_column="target"))
+    forecaster, rows = Forecaster(replace(run, events=events)), [MILL | {"time": NEXT_DAY, column: "Baker"}]
+    table = forecaster.forecast_many(pd.DataFrame(rows))
+    assert len(table) == 10 and (table[column] == "Baker").all()
+    assert forecaster.score(rows).shape == (1, len(forecaster.entities))
+    assert forecaster.chance(MILL | {"time": NEXT_DAY, "target": "Baker"})["object"][0] == "Baker"
 
 
 def test_a_query_that_abstains_keeps_a_row(forecaster, tmp_path):

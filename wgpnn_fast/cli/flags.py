@@ -119,9 +119,11 @@ def source(arguments: Namespace) -> str | list[str]:
 
 
 def read_data(arguments: Namespace, reading: dict[str, Any]) -> "Events":
+    from wgpnn_fast.output.database import database_threads
     from wgpnn_fast.reading.read import read_events
 
-    return read_events(source(arguments), **reading)
+    with database_threads(_typed_values(arguments).get("threads", 0)):
+        return read_events(source(arguments), **reading)
 
 
 def open_given_run(arguments: Namespace) -> "Run":

@@ -26,6 +26,7 @@ from wgpnn_fast.forecasting.scores import score
 from wgpnn_fast.forecasting.selection import Selection
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.ops.modes import default_modes, methods_in_default_modes
+from wgpnn_fast.output.database import database_threads
 from wgpnn_fast.output.files import (
     PLOT_SUFFIXES,
     TABLE_SUFFIXES,
@@ -35,6 +36,7 @@ from wgpnn_fast.output.files import (
 )
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run, open_run
+from wgpnn_fast.settings import Settings
 
 
 @methods_in_default_modes
@@ -375,7 +377,8 @@ def train(
     else:
         from wgpnn_fast.reading.read import read_events
 
-        events = read_events(events, **reading)
+        with database_threads(Settings(threads=settings.get("threads", 0)).threads):
+            events = read_events(events, **reading)
     train_run(
         events,
         out,

@@ -1,10 +1,10 @@
 """The rows of a batch of queries, from a file, a frame or a list."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from typing import Any
 
@@ -20,6 +20,9 @@ _OPTIONS = ("as_of", "cutoff", "top", "coverage", "min_probability")
 # A column with a field's first letter, and this similar to it, is taken for a slip of the hand.
 _MISSPELT = 0.75
 _NUMBER = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?)?")  # or an empty cell
+
+# The field that each column of a header holds, if any.
+_Header = Callable[[tuple[Any, ...]], list[str | None]]
 
 
 @dataclass(frozen=True)
@@ -66,22 +69,30 @@ class QueryRows:
         ]
 
 
-def query_rows(rows: Any, reading: ReadOptions, encoding: str | None = None) -> QueryRows:
+def is_whole_forecast(fields: Collection[str | None]) -> bool:
+    """Whether these fields ask a forecast by themselves. Any further column is then the user's own."""
+    return "relation" in fields and "at" in fields and ("subject" in fields or "object" in fields)
+
+
+def query_rows(
+    rows: Any, reading: ReadOptions, encoding: str | None = None, *, forecasts: bool = False
+) -> QueryRows:
     """A column may also have the name that it had in the run's own data, as `reading` tells."""
+    fields_of = cache(partial(_fields_of, reading=reading, forecasts=forecasts))
     if isinstance(rows, str | PathLike):
         from wgpnn_fast.reading.formats.sources import read_text_table
 
         table = read_text_table(rows, keep_case=True, encoding=encoding)
-        read = _of_frame(table, reading, table.index, f"{rows}, row")
+        read = _of_frame(table, fields_of, table.index, f"{rows}, row")
         return replace(read, others={column: _as_numbers(cells) for column, cells in read.others.items()})
     if isinstance(rows, pd.DataFrame):
         if not rows.columns.is_unique:
             raise InputError("Two columns of the queries have the same name. Keep one of them.")
-        return _of_frame(rows, reading, range(1, len(rows) + 1), "Query")
+        return _of_frame(rows, fields_of, range(1, len(rows) + 1), "Query")
     if hasattr(rows, "to_dicts"):  # polars
         rows = rows.to_dicts()
     records = [_record(row, number) for number, row in enumerate(rows, 1)]
-    return _sorted_out(records, reading, range(1, len(records) + 1), "Query")
+    return _sorted_out(records, fields_of, range(1, len(records) + 1), "Query")
 
 
 def _as_numbers(cells: list[str]) -> list[Any]:
@@ -104,10 +115,10 @@ def _record(row: Any, number: int) -> Mapping[Any, Any]:
     return dict(zip(("subject", "relation", "at"), row, strict=True))
 
 
-def _of_frame(frame: pd.DataFrame, reading: ReadOptions, numbers: Any, source: str) -> QueryRows:
+def _of_frame(frame: pd.DataFrame, fields_of: _Header, numbers: Any, source: str) -> QueryRows:
     """A column at a time, since a mapping for each row would cost more than its chance does."""
     rows = QueryRows({}, {}, numbers, source)
-    for (name, column), field in zip(frame.items(), _fields_of(list(frame.columns), reading), strict=True):
+    for (name, column), field in zip(frame.items(), fields_of(tuple(frame.columns)), strict=True):
         cells = [None if cell is pd.NA else cell for cell in column.astype(object).tolist()]
         if field is None:
             rows.others[name] = cells
@@ -117,14 +128,9 @@ def _of_frame(frame: pd.DataFrame, reading: ReadOptions, numbers: Any, source: s
 
 
 def _sorted_out(
-    records: Sequence[Mapping[Any, Any]], reading: ReadOptions, numbers: Any, source: str
+    records: Sequence[Mapping[Any, Any]], fields_of: _Header, numbers: Any, source: str
 ) -> QueryRows:
     """Each column is a field or one of the others. Mappings in one list may have different keys."""
-
-    @cache
-    def fields_of(header: tuple[Any, ...]) -> list[str | None]:
-        return _fields_of(header, reading)
-
     fields: dict[str, list[Any]] = {}
     others: dict[Any, list[Any]] = {}
     for row, record in enumerate(records):
@@ -136,7 +142,7 @@ def _sorted_out(
     return QueryRows(fields, others, numbers, source)
 
 
-def _fields_of(header: Sequence[Any], reading: ReadOptions) -> list[str | None]:
+def _fields_of(header: Sequence[Any], reading: ReadOptions, forecasts: bool) -> list[str | None]:
     own = {
         "subject": reading.subject_column,
         "relation": reading.relation_column,
@@ -145,6 +151,8 @@ def _fields_of(header: Sequence[Any], reading: ReadOptions) -> list[str | None]:
     }
     names = [_plain(column) for column in header]
     named = {_FIELD_OF.get(name) for name in names}
+    if forecasts and is_whole_forecast(named):
+        own = {}
     field_of = {_plain(column): field for field, column in own.items() if column and field not in named}
     fields = [_FIELD_OF.get(name) or field_of.get(name) for name in names]
     for place, (column, name, field) in enumerate(zip(header, names, fields, strict=True)):

@@ -14,7 +14,7 @@ from wgpnn_fast.events.events import Events
 from wgpnn_fast.events.names import Names
 from wgpnn_fast.forecasting.catalog import first_steps
 from wgpnn_fast.forecasting.id_rows import ANY, MOST_FAULTS_SHOWN, IdRows, id_rows, is_null
-from wgpnn_fast.forecasting.query_rows import QueryRows, query_rows
+from wgpnn_fast.forecasting.query_rows import QueryRows, is_whole_forecast, query_rows
 from wgpnn_fast.output.text import counted
 
 # The history index counts steps in 32 bits.
@@ -96,10 +96,11 @@ class Interpreter:
 
         `defaults` fill the fields that a row leaves empty, but candidates may be a list for each row.
         """
-        rows = query_rows(source, self.events.reading, encoding)
+        rows = query_rows(source, self.events.reading, encoding, forecasts=True)
         rows, defaults = _with_own_candidates(rows, defaults)
         settled = [name for name, value in defaults.items() if value is not None]
-        warnings = rows.check_others(settled + ["relation"] * (len(self.relations.names) == 1))
+        settled += ["relation"] * (len(self.relations.names) == 1)
+        warnings = [] if is_whole_forecast(rows.fields) else rows.check_others(settled)
         reader = _RowReader(self, rows, defaults, as_of)
         asked, kept, faults, advice = [], [], [], []
         skipped: list[dict[str, Any]] = []
