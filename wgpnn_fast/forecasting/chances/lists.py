@@ -15,7 +15,7 @@ from wgpnn_fast.forecasting.chances.asking import Topics
 from wgpnn_fast.forecasting.chances.record import Record
 from wgpnn_fast.forecasting.chances.scope import Pool, Scope
 from wgpnn_fast.forecasting.forecast import event_text, with_user_columns
-from wgpnn_fast.history.patterns import OBJECT, RELATION, SUBJECT, in_form
+from wgpnn_fast.history.patterns import FACT, OBJECT, PARTS, RELATION, SUBJECT, in_form
 
 DEFAULT_TOP = 20
 SORTS = ("chance", "rising", "falling")
@@ -72,7 +72,11 @@ def watch(scope: Scope, order: Order) -> Listing:
     record, cutoff, steps = pool.record, scope.cutoff, scope.stop - scope.start
     rows = np.flatnonzero(record.count(None, cutoff) == 0) if order.new else np.arange(pool.topics.size)
     window = answers.recent_window(scope.run, cutoff)
-    guess = -np.expm1(-record.count(cutoff - window, cutoff) * steps / window)
+    if order.new:  # with no past of its own, a row is as promising as its wider patterns are busy
+        wider = (in_form(pool.topics.parts, FACT - part) for part in PARTS)
+        guess = np.prod([scope.patterns.occurs(x, cutoff - window, cutoff) + 0.1 for x in wider], axis=0)
+    else:
+        guess = -np.expm1(-record.count(cutoff - window, cutoff) * steps / window)
     strength = _change(scope, record, kind) if kind in ("rising", "falling") else lambda _, chance: chance
     return _listing(scope, pool, kind, *_strongest(scope, pool, rows, strength, guess, order, kind))
 
