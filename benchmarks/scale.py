@@ -115,7 +115,7 @@ def peak_gigabytes():
     )
 
 
-def measure(path, threads, sampled_objects):
+def measure(path, threads, given):
     """One column of the table. Torch is imported here, to keep it out of the process that generates."""
     from wgpnn_fast import Forecaster, read_events
     from wgpnn_fast.evaluation.evaluate import score_facts
@@ -152,9 +152,9 @@ def measure(path, threads, sampled_objects):
         return stepper
 
     def time_steps(stepper):
-        """Mean seconds of a step, after a first one that allocates the optimiser."""
+        """Mean seconds of a step in the middle of an epoch, after a first one that allocates the optimiser."""
         ends = []
-        for gathered in stepper.gathered(0):
+        for gathered in stepper.gathered(0, len(stepper.batches) // 2):
             stepper.step(gathered, stepper.model.settings.learning_rate)
             ends.append(time.perf_counter())
             if len(ends) > TIMED_STEPS or ends[-1] - ends[0] > STEP_BUDGET_SECONDS:
@@ -170,12 +170,10 @@ def measure(path, threads, sampled_objects):
         events = read_events(path)
     column |= {"entities": f"{len(events.entities):,}", "events": f"{len(events):,}"}
     with timed("build the model and the indexes"):
-        stepper = prepare(events)
+        stepper = prepare(events, **given)
     column["steps in an epoch"] = f"{len(stepper.batches):,}"
     model, history, settings = stepper.model, stepper.history, stepper.model.settings
-    note("a step against all objects", time_steps(stepper))
-    model.settings = resolve_settings(events, {"sampled_objects": sampled_objects})
-    note(f"a step against {sampled_objects:,} sampled objects", time_steps(stepper))
+    note("a step", time_steps(stepper))
 
     model.eval()
     test = events.part("test")
@@ -217,16 +215,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", help=f"of {', '.join(GRAPHS)}; all by default")
     parser.add_argument("--threads", type=int, default=0)
-    parser.add_argument("--sampled-objects", type=int, default=4096)
+    parser.add_argument("--sampled-objects", type=int, help="in place of the default; 0 scores all objects")
     arguments = parser.parse_args()
     if unknown := set(arguments.graphs) - set(GRAPHS):
         parser.error(f"there is no graph {min(unknown)}")
     columns = {}
+    given = {} if arguments.sampled_objects is None else {"sampled_objects": arguments.sampled_objects}
     for name in arguments.graphs or GRAPHS:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"{name}.csv"
             in_own_process(write_graph, GRAPHS[name], path)
-            columns[name] = in_own_process(measure, path, arguments.threads, arguments.sampled_objects)
+            columns[name] = in_own_process(measure, path, arguments.threads, given)
     print(f"{processor()}. In brackets: the process's peak memory up to the end of that phase.\n")
     rows = [["", *columns], ["---"] * (len(columns) + 1)]
     rows += [

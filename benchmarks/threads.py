@@ -27,9 +27,9 @@ def median_seconds(function, rounds, setup=lambda: None):
 
 
 def seconds_in_epoch(steps, count):
-    """The mean of an epoch's first steps, each gathered beside the one before it, as in training."""
+    """The mean of an epoch's middle steps, each gathered beside the one before it, as in training."""
     start = time.perf_counter()
-    for gathered in islice(steps.stepper.gathered(0), count):
+    for gathered in islice(steps.stepper.gathered(0, len(steps.stepper.batches) // 2), count):
         steps.stepper.step(gathered, 1e-4)
     return (time.perf_counter() - start) / count
 

@@ -63,15 +63,17 @@ def history():
 
 
 class Steps:
-    """The trainer's own steps, on a fixed sequence of batches: gather, forward, backward and AdamW."""
+    """The trainer's own steps, on a fixed sequence of batches: gather, forward, backward and the update."""
 
     def __init__(self, **given):
-        self.history, self.data = history()
-        events = self.history.events
+        index, self.data = history()
+        events = index.events
         self.settings = resolve_settings(events, given)
         torch.manual_seed(0)
         chosen = MODELS[self.settings.model]
         self.model = chosen(self.settings, chosen.shape_for(events, self.settings)).train()
+        is_alike = self.model.shape.description.half_lives == index.half_lives
+        self.history = index if is_alike else self.model.history_of(events)
         self.stepper = Stepper(self.model, self.history, Processes())
         self.epoch = Epoch(self.stepper.batches, 0)
         self.weight_bytes = sum(parameter.nbytes for parameter in self.model.parameters())

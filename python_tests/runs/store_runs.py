@@ -97,6 +97,18 @@ def scores(forecaster, asked):
     )
 
 
+def chances(forecaster):
+    """Of single facts, wider patterns and lists; soon, later, and beyond the curves' single steps."""
+    topics = [(NAMES[0], "visits", NAMES[3]), (NAMES[1], "writes to", NAMES[2]), (HUB, "sells to", NAMES[5])]
+    topics += [(HUB, "lends to", None), (None, None, NAMES[9]), (NAMES[:3], RELATIONS[2:], None)]
+    topics += [(NAMES[0], NEW_RELATION, NEWCOMER), (NAMES[7], "visits", NAMES[300])]
+    rows = [
+        (*topic, day(DAYS + a), day(DAYS + b)) for topic in topics for a, b in ((3, 3), (5, 11), (30, 70))
+    ]
+    answers = forecaster.chance(pd.DataFrame(rows, columns=[*COLUMNS, "until"]))
+    return answers[["chance", "expected_steps", "usual_chance"]].to_numpy(float)
+
+
 def last_loss(run):
     return json.loads((run / "log.jsonl").read_text().splitlines()[-1])["loss"]
 
@@ -105,6 +117,9 @@ def store(version, model):
     name, new_names = f"{version}-{model}-hub", model == "evidence"
     run, asked = STORED / name, questions(new_names)
     settings = {"model": model, "dim": 8, "epochs": 2, "threads": 1, "batch_size": 128, "learning_rate": 0.01}
+    has_chances = new_names and version != "v1"
+    if has_chances:
+        settings |= {"members": 2, "sampled_objects": 64}
     forecaster = wgpnn_fast.train(first_events(), run, **settings)
     forecaster.update(later_events(new_names, DAYS))
     cases = []
@@ -113,7 +128,7 @@ def store(version, model):
         size = None if "until" in question else len(forecaster.forecast(**question, coverage=0.8))
         cases.append({"question": question, "answers": answers.to_dict("list"), "set_size": size})
     (STORED / f"{name}.json").write_text(json.dumps(cases) + "\n", encoding="utf-8")
-    found = {"stored": scores(forecaster, asked)}
+    found = {"stored": scores(forecaster, asked)} | ({"chances": chances(forecaster)} if has_chances else {})
     with tempfile.TemporaryDirectory() as folder:
         copy = wgpnn_fast.load(shutil.copytree(run, Path(folder, "run")))
         copy.update(later_events(new_names, DAYS + 3))

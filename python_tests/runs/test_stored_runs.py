@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 import numpy as np
 import pandas as pd
 import pytest
-from store_runs import DAYS, STORED, last_loss, later_events, questions, scores
+from store_runs import DAYS, STORED, chances, last_loss, later_events, questions, scores
 
 import wgpnn_fast
 from wgpnn_fast.forecasting.forecaster import Forecaster
@@ -43,6 +43,13 @@ def test_it_forecasts_as_when_it_was_stored(name, run, backend):
             assert len(forecaster.forecast(**case["question"], coverage=0.8)) == case["set_size"]
     if name in WITH_HUB:
         assert_scores(forecaster, name)
+
+
+@pytest.mark.parametrize("name", ["v2-evidence-hub"])
+@pytest.mark.parametrize("backend", ["fast", "torch"])
+def test_it_gives_the_chances_that_it_gave(name, run, backend):
+    expected = np.load(STORED / f"{name}.npz")["chances"]
+    np.testing.assert_allclose(chances(wgpnn_fast.load(run, backend=backend)), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", TINY)
