@@ -152,7 +152,7 @@ def measure(path, threads, given):
         return stepper
 
     def time_steps(stepper):
-        """Mean seconds of a step in the middle of an epoch, after a first one that allocates the optimiser."""
+        """Mean seconds of a step in the middle of an epoch, after one that allocates the optimiser."""
         ends = []
         for gathered in stepper.gathered(0, len(stepper.batches) // 2):
             stepper.step(gathered, stepper.model.settings.learning_rate)

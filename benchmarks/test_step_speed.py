@@ -75,7 +75,7 @@ def test_step_by_threads(measure, threads):
 
 @pytest.mark.parametrize("peer", ["fast", "torch"])
 def test_evidence_step(measure, peer):
-    """The same 30 steps from the middle of an epoch for both backends. Their gathering is the same Numba code."""
+    """The same 30 steps from mid-epoch for both backends, whose gathering is the same Numba code."""
     steps, numbers = Steps(backend=peer), count(600)
     steps.run(steps.epoch[0])
     measure(lambda: steps.run(steps.epoch[next(numbers)]), rounds=30, data=steps.data)

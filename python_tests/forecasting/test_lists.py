@@ -106,8 +106,7 @@ def test_pruning_changes_no_list(run, monkeypatch, asked):
         answered.append(-1)
     pd.testing.assert_frame_equal(*frames)
     whole = answered.index(-1)
-    if not asked.get("new"):  # no bound is as low as a new fact's chance in so small and dense a graph
-        assert sum(answered[whole:]) < sum(answered[:whole])
+    assert sum(answered[whole:]) < sum(answered[:whole])
 
 
 def test_a_list_stays_within_its_names_and_groups_as_asked(run):
