@@ -73,6 +73,14 @@ def test_a_refit_gives_todays_model_with_the_old_settings(run, tmp_path):
     assert new.settings.dim == old.settings.dim != new.model.default_settings(new.events)["dim"]
 
 
+@pytest.mark.parametrize("name", ["v1-evidence"])
+def test_a_refit_of_version_1_takes_todays_defaults_and_gains_chances(run, tmp_path):
+    wgpnn_fast.load(run).refit(tmp_path / "new", epochs=1, effort="quick", progress=False)
+    old, new = open_run(run), open_run(tmp_path / "new")
+    assert (old.settings.schedule, old.settings.optimizer, old.hazard) == ("one-cycle", "adamw", None)
+    assert (new.settings.schedule, new.settings.optimizer) == ("trapezoid", "shampoo") and new.hazard
+
+
 @pytest.mark.parametrize("name", WITH_HUB)
 def test_it_is_updated_and_resumed_as_the_version_that_it_was(name, run):
     wgpnn_fast.load(run).update(later_events("evidence" in name, DAYS + 3))

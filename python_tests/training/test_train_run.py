@@ -19,6 +19,7 @@ from wgpnn_fast.errors import InputError, Unfinished
 from wgpnn_fast.evaluation.evaluate import validate
 from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.events.synthetic import generate
+from wgpnn_fast.models.hazard.network import Hazard
 from wgpnn_fast.runs.manifest import read_manifest
 from wgpnn_fast.runs.run import edit_run, open_run, read_run_events
 from wgpnn_fast.settings import Settings
@@ -233,3 +234,25 @@ def test_a_refit_in_place_does_not_lose_an_update_that_overtakes_it(tmp_path, mo
     with pytest.raises(InputError, match="updated meanwhile"):
         refit_run(tmp_path, tmp_path, {}, model_class=Bilinear, overwrite=True)
     assert len(read_run_events(tmp_path)) == len(small_events()) - 1
+
+
+def test_a_stop_during_the_fit_of_the_chances_loses_only_that_fit(tmp_path, monkeypatch):
+    given = {**EVIDENCE, "epochs": 1, "effort": "quick"}
+    train_run(small_events(), tmp_path / "whole", given, progress=False)
+    signal_at(Hazard, "forward", 3, signal.SIGUSR1, monkeypatch.setattr)
+    with pytest.raises(Unfinished, match="SIGUSR1 after epoch 1"):
+        train_run(small_events(), tmp_path / "broken", given, progress=False)
+    assert "hazard" not in checksums(tmp_path / "broken")
+    train_run(None, tmp_path / "broken", {}, resume=True, max_time=1e-6, progress=False)
+    assert checksums(tmp_path / "broken") == checksums(tmp_path / "whole")
+
+
+def test_a_refit_with_another_effort_keeps_only_what_the_user_chose(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "fit_hazard", lambda *_, **__: None)
+    train_run(
+        small_events(), tmp_path / "old", {"effort": "quick", "dim": 8, "batch_size": 99}, progress=False
+    )
+    refit_run(tmp_path / "old", tmp_path / "new", {"effort": "best"}, progress=False)
+    old, new = (read_manifest(tmp_path / name).settings for name in ("old", "new"))
+    assert (old.epochs, old.history, old.members) == (1, 2, 1)
+    assert (new.epochs, new.history, new.members, new.dim, new.batch_size) == (2, 4, 3, 8, 99)

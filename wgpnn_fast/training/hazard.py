@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgpnn_fast.arrays import Floats, row_tiles
+from wgpnn_fast.errors import Diverged
 from wgpnn_fast.history.index import History
 from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.hazard.description import HazardDescription
@@ -74,6 +75,10 @@ def fit_hazard(
         ((_log_loss(hazard(inputs), seen, hits) * step_weights).sum((0, 1)) @ weights / batch).backward()
         torch.nn.utils.clip_grad_norm_(hazard.parameters(), CLIP)
         optimizer.advance(LEARNING_RATE * trapezoid(step / steps))
+    if not all(parameter.isfinite().all() for parameter in hazard.parameters()):
+        raise Diverged(
+            "The fit of the chances gave NaN or infinite weights. Another --seed may prevent that."
+        )
     return hazard.eval()
 
 

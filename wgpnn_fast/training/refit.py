@@ -8,10 +8,12 @@ from typing import Any
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.models.base import Model
+from wgpnn_fast.models.evidence.defaults import defaults_of_version_1
 from wgpnn_fast.output.files import user_path
 from wgpnn_fast.runs.building import model_name
-from wgpnn_fast.runs.manifest import SETTINGS_OF_VERSION_1, read_manifest
+from wgpnn_fast.runs.manifest import SETTINGS_OF_VERSION_1, Manifest, read_manifest
 from wgpnn_fast.runs.run import load_updates, read_run_events
+from wgpnn_fast.training.resolve import resolve_settings
 from wgpnn_fast.training.stopping import StopRequest
 from wgpnn_fast.training.train import Job, Origin
 
@@ -50,14 +52,24 @@ def refit_run(
     """
     source, stop = user_path(run), StopRequest(max_time)
     manifest = read_manifest(source)
-    events = refit_events(read_run_events(source), tail)
-    stored = asdict(manifest.settings)
-    del stored["device"], stored["threads"]  # they describe the machine of the first training
-    if "model" not in manifest.files:  # a later setting would hold today's model back to version 1's
-        stored = {name: value for name, value in stored.items() if name in SETTINGS_OF_VERSION_1}
+    before = read_run_events(source)
+    events, stored = refit_events(before, tail), _kept_settings(manifest, before, given.get("effort"))
     model = given.get("model", stored["model"] if model_class is None else model_name(model_class))
     origin = Origin(
         source, manifest, stored if model == stored["model"] else {}, load_updates(source, manifest)
     )
     with stop.listening():
         Job(user_path(out), given, model_class, resume, overwrite, progress, origin).train(events, stop)
+
+
+def _kept_settings(manifest: Manifest, events: Events, effort: str | None) -> dict[str, Any]:
+    """The run's settings, but not the mere defaults of an older model or of another effort."""
+    stored, settings = asdict(manifest.settings), manifest.settings
+    del stored["device"], stored["threads"]  # they describe the machine of the first training
+    outdated: Mapping[str, Any] = {}
+    if "model" not in manifest.files:  # format version 1
+        stored = {name: value for name, value in stored.items() if name in SETTINGS_OF_VERSION_1}
+        outdated = defaults_of_version_1(events) if settings.model == "evidence" else {}
+    elif settings.model == "evidence" and effort not in (None, settings.effort):
+        outdated = resolve_settings(events, {"effort": settings.effort}).to_dict()
+    return {name: value for name, value in stored.items() if name == "model" or outdated.get(name) != value}

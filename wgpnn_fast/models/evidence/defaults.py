@@ -47,6 +47,14 @@ def default_settings(events: Events) -> dict[str, Any]:
     }
 
 
+def defaults_of_version_1(events: Events) -> dict[str, Any]:
+    """Those that differ from today's. By them, a refit tells what the user chose."""
+    queries = 2 * len(events.part("train"))
+    batch_size = int(np.clip(queries // 100, 16, 512))
+    epochs = int(np.clip(round(900 * batch_size / max(1, queries)), 2, 4))
+    return {"batch_size": batch_size, "epochs": epochs, "schedule": "one-cycle", "sampled_objects": 0}
+
+
 def effort_settings(events: Events, effort: str) -> dict[str, Any]:
     normal = default_settings(events)
     if effort == "quick":
