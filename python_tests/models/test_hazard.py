@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from trainer_kit import small_events
 
 from wgpnn_fast.evaluation.chances import average_precision, chance_metrics, score_next_times
-from wgpnn_fast.events.events import Events
+from wgpnn_fast.events.events import Events, Split
 from wgpnn_fast.events.synthetic import generate
 from wgpnn_fast.events.time_axis import TimeAxis
 from wgpnn_fast.history.index import History
@@ -20,7 +20,7 @@ from wgpnn_fast.models.hazard.chances import Chances
 from wgpnn_fast.models.hazard.description import HazardDescription
 from wgpnn_fast.models.hazard.examples import FORM_SHARES, Sampler
 from wgpnn_fast.models.hazard.features import HazardIndex
-from wgpnn_fast.models.hazard.network import Hazard
+from wgpnn_fast.models.hazard.network import FIRST, Hazard
 from wgpnn_fast.models.hazard.questions import Lists
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.hazard import fit_hazard
@@ -43,6 +43,7 @@ def steady():
 def test_chances_are_near_the_known_truth(steady):
     """The best estimate for a constant rate is its count so far, which errs too."""
     chances, parts, rates = steady
+    assert not chances.hazard.drift.any()
     counted, errors = (chances.history.patterns.occurs(parts, 0, 280) + 0.5) / 281, []
     for wait, steps in [(0, 1), (0, 7), (0, 30), (20, 7)]:
         answers, truth = (
@@ -162,14 +163,25 @@ def test_no_fact_at_or_after_the_cutoff_changes_a_chance(cutoff):
     assert not np.array_equal(answers(cutoff - 1), answers(40), equal_nan=True)
 
 
-def test_training_reads_nothing_after_the_training_split():
-    events = small_events()
-    later = events.facts[:, 3] >= events.split.valid_start
-    facts = events.facts.copy()
-    facts[later, 2] = (facts[later, 2] + 1) % 23
-    other = Events.from_facts(facts, events.entities, events.relations, events.axis, split=events.split)
-    weights = [fit_hazard(History(x), Settings(effort="quick")).state_dict() for x in (events, other)]
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
+def test_the_weights_read_only_the_training_split_and_a_correction_the_validation_split():
+    """From the validation split on, every fact is three times as frequent."""
+    split = Split(60, 80, 100)
+    rates = np.where(np.arange(100) < 60, 0.1, 0.3)
+
+    def hazard_with(valid_seed, test_seed):
+        draws = [
+            np.random.default_rng([seed, i]).random((150, 100))
+            for i, seed in enumerate((0, valid_seed, test_seed))
+        ]
+        draw = np.hstack((draws[0][:, :60], draws[1][:, 60:80], draws[2][:, 80:]))
+        fact, step = np.nonzero(draw < rates)
+        events = Events.from_facts(np.column_stack((fact % 15, 0 * fact, 15 + fact // 15, step)), split=split)
+        return fit_hazard(History(events), Settings(effort="quick")).state_dict()
+
+    one, other_test, other_valid = hazard_with(0, 0), hazard_with(0, 1), hazard_with(1, 0)
+    torch.testing.assert_close(one, other_test, rtol=0, atol=0)
+    assert [name for name in one if not torch.equal(one[name], other_valid[name])] == ["drift"]
+    assert one["drift"][1, FIRST, 1] > 0.3
 
 
 def test_the_weights_of_the_examples_undo_their_sampling():

@@ -1,4 +1,7 @@
-"""Fits the hazard on the training split, as a survival model that is censored where the split ends."""
+"""Fits the hazard on the training split, as a survival model that is censored where the split ends.
+
+The validation split only corrects its level, and only if that is far off.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,7 +19,7 @@ from wgpnn_fast.machine import helper_threads, prefetched
 from wgpnn_fast.models.hazard.description import HazardDescription
 from wgpnn_fast.models.hazard.examples import Examples, Sampler
 from wgpnn_fast.models.hazard.features import HazardIndex, HazardInputs
-from wgpnn_fast.models.hazard.network import Hazard
+from wgpnn_fast.models.hazard.network import Hazard, corrected
 from wgpnn_fast.settings import Settings
 from wgpnn_fast.training.optimizer import Optimizer, layers_of, trapezoid
 
@@ -32,6 +35,8 @@ STEPS_IN_DRAW = 64
 HORIZON_POWER, AGAIN_WEIGHT = 0.7, 0.25
 # The first cut-offs know so little that nothing later is like them.
 SKIPPED_SPAN = 0.1
+# A correction must save this share of the validation loss. A smaller gain is the ebb and flow of any period.
+LEAST_GAIN, FEWEST_HITS, DRIFT_BATCHES, DRIFT_STIFFNESS = 0.015, 200, 16, 0.002
 
 
 def fit_hazard(
@@ -75,11 +80,48 @@ def fit_hazard(
         ((_log_loss(hazard(inputs), seen, hits) * step_weights).sum((0, 1)) @ weights / batch).backward()
         torch.nn.utils.clip_grad_norm_(hazard.parameters(), CLIP)
         optimizer.advance(LEARNING_RATE * trapezoid(step / steps))
+    valid_stop = min(events.split.test_start, events.end)
+    if valid_stop > events.split.valid_start:
+        later = Sampler(history, description, events.split.valid_start, valid_stop)
+        _correct_drift(hazard, index, later, later.draw(DRIFT_BATCHES * batch, random), step_weights)
     if not all(parameter.isfinite().all() for parameter in hazard.parameters()):
         raise Diverged(
             "The fit of the chances gave NaN or infinite weights. Another --seed may prevent that."
         )
     return hazard.eval()
+
+
+def _correct_drift(
+    hazard: Hazard, index: HazardIndex, sampler: Sampler, examples: Examples, step_weights: Tensor
+) -> None:
+    """Refits the curves' level and spread on the validation split, if the training period was unlike it."""
+    inputs = index.gather(examples.parts, examples.cutoffs)
+    with torch.no_grad():
+        log_odds = hazard(inputs)
+    weights = step_weights * hazard.tensor(examples.weights)
+    for known in (0, 1):
+        rows = hazard.tensor(np.flatnonzero(inputs.forms % 2 == known))
+        seen, hits = (hazard.tensor(counts) * weights for counts in sampler.outcomes(examples))
+        if hits[..., rows].count_nonzero() >= FEWEST_HITS:
+            hazard.drift[..., known] = _fit_drift(log_odds[..., rows], seen[..., rows], hits[..., rows])
+
+
+def _fit_drift(log_odds: Tensor, seen: Tensor, hits: Tensor) -> Tensor:
+    drift = log_odds.new_zeros(2, log_odds.shape[1], 1, requires_grad=True)
+    before, search = (
+        _log_loss(log_odds, seen, hits).sum(),
+        torch.optim.LBFGS([drift], line_search_fn="strong_wolfe"),
+    )
+
+    def loss() -> Tensor:
+        search.zero_grad()
+        share = _log_loss(corrected(log_odds, drift), seen, hits).sum() / before
+        share = share + DRIFT_STIFFNESS * drift.square().sum()
+        share.backward()
+        return share
+
+    search.step(loss)
+    return drift.detach()[..., 0] * (loss() < 1 - LEAST_GAIN)
 
 
 def _log_loss(log_odds: Tensor, seen: Tensor, hits: Tensor) -> Tensor:

@@ -25,11 +25,18 @@ DUE_POINTS = 3
 DUE_SCALE = 12.0
 
 
+def corrected(log_odds: Tensor, drift: Tensor) -> Tensor:
+    """Stretched about odds of 1 in 20, and shifted."""
+    stretch, shift = drift
+    return log_odds + stretch * (log_odds + 3) + shift
+
+
 class Hazard(nn.Module):
     """curve(q) = level + calendar(q) + a GP over log(1 + q) + a GP over q with points where it is due."""
 
     centre: Tensor  # of the features, and one over their spread
     scale: Tensor
+    drift: Tensor  # [stretch or shift, CURVES, new or known] what the validation split corrects
 
     def __init__(self, description: HazardDescription, backend: str) -> None:
         super().__init__()
@@ -38,6 +45,7 @@ class Hazard(nn.Module):
         relation_ids, points = description.relation_count + 2, description.trend_points
         self.register_buffer("centre", torch.zeros(COLUMNS + cycles))
         self.register_buffer("scale", torch.ones(COLUMNS + cycles))
+        self.register_buffer("drift", torch.zeros(2, len(CURVES), 2))
         self.link_kinds = EventVectors(
             2 * description.relation_count + 1, len(description.age_edges) + 1, size
         )
@@ -73,7 +81,7 @@ class Hazard(nn.Module):
         curves = self.tensor(inputs.rough) + level + self.course(state, trend, due, inputs)
         if len(calendar):
             curves[: self.description.single_steps] += self._calendar(calendar, inputs)
-        return curves
+        return corrected(curves, self.drift.index_select(2, self.tensor(inputs.forms % 2)))
 
     def state(self, inputs: HazardInputs) -> Tensor:
         """[n, width]"""
