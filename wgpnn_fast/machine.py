@@ -70,6 +70,23 @@ def prefetched(
             yield ready
 
 
+@contextmanager
+def lent_threads() -> Iterator[int]:
+    """Takes a third of torch's threads for preparing inputs, and yields their number.
+
+    Each op of a small step waits for its slowest thread, so one that shares its core stalls them all.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    lent = min((threads + 1) // 3, _MOST_HELPERS)
+    torch.set_num_threads(threads - lent)
+    try:
+        yield lent
+    finally:
+        torch.set_num_threads(threads)
+
+
 def helper_threads() -> int:
     """How many threads prepare inputs beside torch's own."""
     import torch

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from wgpnn_fast.machine import prefetched
+from wgpnn_fast.machine import lent_threads, prefetched
 from wgpnn_fast.training.optimizer import Optimizer, layers_of, trapezoid
 
 
@@ -49,3 +49,14 @@ def test_prefetching_keeps_the_order_and_makes_the_first_alone(workers, count):
     assert [thread is threading.current_thread() for _, thread in made] == [
         not (i and workers) for i in range(count)
     ]
+
+
+@pytest.mark.parametrize(("threads", "lent"), [(1, 0), (2, 1), (6, 2)])
+def test_lent_threads_are_taken_from_torch_and_given_back(threads, lent):
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    with lent_threads() as helpers:
+        inside = torch.get_num_threads()
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (helpers, inside, after) == (lent, threads - lent, threads)

@@ -72,7 +72,7 @@ class Model(nn.Module):
     accepts_new_names: ClassVar[bool] = False
     # Whether a batch holds queries that are neighbours in time, not a random draw.
     batches_by_time: ClassVar[bool] = False
-    # Whether `gather_batch` may run on several threads at once.
+    # Whether `gather_batch` is worth threads of its own, and may run on several at once.
     gathers_on_threads: ClassVar[bool] = False
     # Parameters that ranks split by object, each with its object axis. With any, all ranks get whole batches.
     sharded_parameters: ClassVar[Mapping[str, int]] = {}

@@ -15,7 +15,7 @@ from torch.nn import functional
 from wgpnn_fast.arrays import Floats, row_tiles
 from wgpnn_fast.errors import Diverged
 from wgpnn_fast.history.index import History
-from wgpnn_fast.machine import helper_threads, prefetched
+from wgpnn_fast.machine import lent_threads, prefetched
 from wgpnn_fast.models.hazard.description import HazardDescription
 from wgpnn_fast.models.hazard.examples import Examples, Sampler
 from wgpnn_fast.models.hazard.features import HazardIndex, HazardInputs
@@ -72,14 +72,15 @@ def fit_hazard(
     def gather(examples: Examples) -> tuple[HazardInputs, Floats, Floats, Floats]:
         return index.gather(examples.parts, examples.cutoffs), *sampler.outcomes(examples), examples.weights
 
-    gathered = prefetched(gather, islice(_batches(sampler, batch, random), steps), helper_threads())
-    for step, (inputs, *arrays) in enumerate(gathered):
-        if stops():
-            return None
-        seen, hits, weights = map(hazard.tensor, arrays)
-        ((_log_loss(hazard(inputs), seen, hits) * step_weights).sum((0, 1)) @ weights / batch).backward()
-        torch.nn.utils.clip_grad_norm_(hazard.parameters(), CLIP)
-        optimizer.advance(LEARNING_RATE * trapezoid(step / steps))
+    with lent_threads() as workers:
+        gathered = prefetched(gather, islice(_batches(sampler, batch, random), steps), workers)
+        for step, (inputs, *arrays) in enumerate(gathered):
+            if stops():
+                return None
+            seen, hits, weights = map(hazard.tensor, arrays)
+            ((_log_loss(hazard(inputs), seen, hits) * step_weights).sum((0, 1)) @ weights / batch).backward()
+            torch.nn.utils.clip_grad_norm_(hazard.parameters(), CLIP)
+            optimizer.advance(LEARNING_RATE * trapezoid(step / steps))
     valid_stop = min(events.split.test_start, events.end)
     if valid_stop > events.split.valid_start:
         later = Sampler(history, description, events.split.valid_start, valid_stop)

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -61,17 +62,21 @@ class Loop:
         progress, steps = self.progress, len(self.stepper.batches)
         pause = 0.2 if sys.stderr.isatty() else 60  # a job's log file needs few lines
         self.model.train()
-        with tqdm(
-            desc=f"epoch {progress.epoch + 1}/{self.settings.epochs}",
-            total=steps,
-            initial=progress.step,
-            unit="step",
-            leave=False,
-            disable=not self.loud,
-            mininterval=pause,
-            delay=pause,
-        ) as bar:
-            for gathered in self.stepper.gathered(progress.epoch, progress.step):
+        coming = self.stepper.gathered(progress.epoch, progress.step)
+        with (
+            closing(coming),
+            tqdm(
+                desc=f"epoch {progress.epoch + 1}/{self.settings.epochs}",
+                total=steps,
+                initial=progress.step,
+                unit="step",
+                leave=False,
+                disable=not self.loud,
+                mininterval=pause,
+                delay=pause,
+            ) as bar,
+        ):
+            for gathered in coming:
                 sent = traffic.bytes
                 rate = learning_rate(
                     self.settings, progress.epoch + progress.step / steps, progress.cycle_start

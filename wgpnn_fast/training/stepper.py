@@ -1,8 +1,8 @@
 """Training steps: gather, forward, backward, exchange, update."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import torch
 
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Batch
-from wgpnn_fast.machine import helper_threads, prefetched
+from wgpnn_fast.machine import helper_threads, lent_threads, prefetched
 from wgpnn_fast.models.base import Model
 from wgpnn_fast.training.batches import Batches, Epoch, share_of
 from wgpnn_fast.training.gradients import clip_gradients, sum_gradients
@@ -37,13 +37,16 @@ class Stepper:
         self.splits_rows = processes.count > 1 and not model.sharded_parameters
         self.seconds: dict[str, float] = {}
 
-    def gathered(self, epoch: int, first_step: int = 0) -> Iterator[Gathered]:
-        """An epoch's steps. With threads to spare, they are gathered while earlier ones train."""
+    def gathered(self, epoch: int, first_step: int = 0) -> Generator[Gathered, None, None]:
+        """An epoch's steps. With threads to spare, they are gathered while earlier ones train.
+
+        Close it if you stop early, which gives torch its threads back.
+        """
         with self.timed("gather"):
             plan = Epoch(self.batches, epoch)
-        workers = helper_threads() if self.model.gathers_on_threads else min(helper_threads(), 1)
+        helpers = lent_threads() if self.model.gathers_on_threads else nullcontext(min(helper_threads(), 1))
         steps = range(first_step, len(self.batches))
-        with closing(prefetched(partial(self._gather, plan), steps, workers)) as coming:
+        with helpers as workers, closing(prefetched(partial(self._gather, plan), steps, workers)) as coming:
             for _ in steps:
                 with self.timed("gather"):
                     ready = next(coming)
