@@ -19,6 +19,8 @@ from wgpnn_fast.settings import Settings
 
 # From this many queries on, a second epoch adds too little for its time.
 ONE_EPOCH_QUERIES = 120_000
+# In strict order, long horizons come only late in an epoch. With fewer queries, too few steps are left there.
+ORDERED_QUERIES = 50_000
 SAMPLED_OBJECTS, SAMPLED_FROM_ENTITIES = 512, 4000
 LIMITS = {
     "quick": Limits(from_pair=64, from_subject=16, from_walks=12, latest=128, older=32, hop=8, link_events=8),
@@ -42,7 +44,7 @@ def default_settings(events: Events) -> dict[str, Any]:
         "dropout": 0.4,
         "clip": 2.0,
         "schedule": "trapezoid",
-        "shuffled_span": 0.05,
+        "shuffled_span": 0.05 if queries >= ORDERED_QUERIES else 1 / 3,
         "horizon_share": 0.4,
     }
 
