@@ -11,7 +11,6 @@ import argparse
 import time
 
 import numpy as np
-import torch
 from torch import nn
 
 from wgpnn_fast.evaluation.chances import PERIODS, cutoffs_for, score_known, score_next_times
@@ -146,8 +145,7 @@ def main():
         if name in PEERS:
             predictors = [PEERS[name](history, steps) for steps in periods]
         else:
-            with torch.enable_grad():
-                hazard = run.hazard if name == "run" else fit_hazard(history, run.settings, SHAPES[name])
+            hazard = run.hazard if name == "run" else fit_hazard(history, run.settings, SHAPES[name])
             chances = Chances(hazard, history)
             predictors = [lambda parts, a, b, chances=chances: chances.of_patterns(parts, a, b, a)] * len(
                 periods

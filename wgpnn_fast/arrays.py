@@ -25,6 +25,13 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
 
 
+def take_rows(offsets: Ints, rows: slice | Ints) -> tuple[Ints, Ints]:
+    """The offsets of these rows alone, and where their values are."""
+    starts = offsets[:-1][rows]
+    lengths = offsets[1:][rows] - starts
+    return offsets_of(lengths), ranges(starts, lengths)
+
+
 def row_tiles(rows: int, row_size: int, tile_size: int) -> list[slice]:
     """The fewest near-equal tiles that each hold at most `tile_size`, or one row. The last is the largest."""
     most_rows = max(1, tile_size // max(1, row_size))

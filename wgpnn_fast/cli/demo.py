@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wgpnn_fast.cli import flags
 from wgpnn_fast.cli.printing import labelled, say, show
 from wgpnn_fast.errors import InputError
-from wgpnn_fast.output.files import PLOT_SUFFIXES, Outputs, check_output, user_path
+from wgpnn_fast.output.files import Outputs, user_path
 from wgpnn_fast.output.text import aligned
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     settings, _ = flags.given(arguments)
-    if arguments.plot is not None:
-        check_output(arguments.plot, PLOT_SUFFIXES, arguments.overwrite)
+    outputs = Outputs(None, arguments.plot, None, arguments.overwrite)
+    outputs.check()
     from wgpnn_fast.evaluation.evaluate import evaluate
     from wgpnn_fast.events.synthetic import generate
     from wgpnn_fast.forecasting.truth import compare_chances_with_truth, compare_with_truth
@@ -69,9 +69,7 @@ def run(arguments: Namespace) -> None:
             raise InputError(error.shortfall) from error
         trained = open_run(out, device=settings.get("device"))
     result = {
-        "chance": _ask_about_a_timetable(
-            trained, world, Outputs(None, arguments.plot, None, arguments.overwrite)
-        ),
+        "chance": _ask_about_a_timetable(trained, world, outputs),
         "watch": {sort: _watch(trained, world, sort) for sort in ("rising", "falling")},
         "forecast": _forecast_busiest_pair(trained, world),
         "evaluation": evaluate(trained.model, trained.history, trained.calibration).metrics,

@@ -8,7 +8,12 @@ from wgpnn_fast.evaluation.chances import evaluate_chances
 from wgpnn_fast.evaluation.evaluate import COVERAGE, Evaluation, evaluate
 from wgpnn_fast.evaluation.protocol import Protocol
 from wgpnn_fast.evaluation.relations import evaluate_relations
-from wgpnn_fast.output.files import REPORT_SUFFIXES, TABLE_SUFFIXES, AnyPath, check_output, write_text
+from wgpnn_fast.output.files import (
+    REPORT_SUFFIXES,
+    AnyPath,
+    Outputs,
+    write_text,
+)
 from wgpnn_fast.output.tables import write_table
 from wgpnn_fast.runs.run import Run
 from wgpnn_fast.runs.stored_events import fingerprint
@@ -33,9 +38,7 @@ def evaluate_run(
     changed |= {"coverage": coverage != COVERAGE, "ranks": ranks is not None}
     if idle := [f"--{name}" for name in TASKS[task] if changed[name]]:
         raise InputError(f"--task {task} does not take {' or '.join(idle)}. Leave that out.")
-    for path, suffixes in ((ranks, TABLE_SUFFIXES), (report, REPORT_SUFFIXES)):
-        if path is not None:
-            check_output(path, suffixes, overwrite)
+    Outputs(ranks, None, report, overwrite).check()
     protocol.facts(run.events)  # refuses an empty period before any work
 
     evaluation = _measure(run, task, protocol, coverage)

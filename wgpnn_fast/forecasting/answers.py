@@ -22,21 +22,26 @@ from wgpnn_fast.uncertainty.answer_sets import SET_ASSUMPTION
 PROGRESS_DELAY = 1.0
 
 
+def progress_bar(title: str, total: int, shown: bool, items: Any = None) -> tqdm:
+    """Counts a batch's questions."""
+    return tqdm(
+        items,
+        desc=title,
+        total=total,
+        unit="question",
+        leave=False,
+        disable=not shown,
+        delay=PROGRESS_DELAY,
+        mininterval=0.2 if sys.stderr.isatty() else PROGRESS_DELAY * 10,
+    )
+
+
 def answer(
     run: Run, questions: Sequence[Question], selection: Selection, progress: bool = False
 ) -> Forecasts:
     """A forecast for each question, in order."""
     ranker = Ranker(run, questions, selection)
-    with tqdm(
-        ranker,
-        desc="forecasting",
-        total=len(questions),
-        unit="question",
-        leave=False,
-        disable=not progress or len(questions) < 2,
-        delay=PROGRESS_DELAY,
-        mininterval=0.2 if sys.stderr.isatty() else PROGRESS_DELAY * 10,
-    ) as ranking:
+    with progress_bar("forecasting", len(questions), progress and len(questions) > 1, ranker) as ranking:
         found = dict(ranking)
     background = Background(run, questions, ranker.born)
     ranked, contexts = [], []

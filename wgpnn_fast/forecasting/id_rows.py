@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wgpnn_fast.arrays import Ints, offsets_of, ranges
+from wgpnn_fast.arrays import Ints, offsets_of, take_rows
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.names import Names
 from wgpnn_fast.history.patterns import ANY
@@ -67,8 +67,8 @@ def id_rows(names: Names, cells: Iterable[Any], births: Callable[[], Ints]) -> I
     found = [_members(names, cells[row], births) for row in np.unique(codes, return_index=True)[1].tolist()]
     lengths = np.array([len(members) for members in found], np.int64)
     joined = np.array([member for members in found for member in members], np.int64).reshape(-1, 2)
-    places = ranges(offsets_of(lengths)[codes], lengths[codes])
-    return IdRows(offsets_of(lengths[codes]), joined[places, 0], joined[places, 1], names, cells)
+    offsets, places = take_rows(offsets_of(lengths), codes)
+    return IdRows(offsets, joined[places, 0], joined[places, 1], names, cells)
 
 
 def is_null(cell: Any) -> bool:

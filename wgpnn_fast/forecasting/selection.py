@@ -18,6 +18,11 @@ from wgpnn_fast.uncertainty.answer_sets import check_coverage
 DEFAULT_TOP = 10
 
 
+def check_top(top: int | None) -> None:
+    if top is not None and not (isinstance(top, Integral) and top >= 1):
+        raise InputError(f"--top must be a whole number of at least 1, not {top!r}.")
+
+
 @dataclass(frozen=True)
 class Selection:
     top: int | None = None
@@ -26,8 +31,7 @@ class Selection:
     new: bool = False
 
     def __post_init__(self) -> None:
-        if self.top is not None and not (isinstance(self.top, Integral) and self.top >= 1):
-            raise InputError(f"--top must be a whole number of at least 1, not {self.top!r}.")
+        check_top(self.top)
         if self.min_probability is not None and not 0 <= self.min_probability <= 1:
             raise InputError(f"--min-probability must be from 0 to 1, not {self.min_probability}.")
         if self.coverage is not None:

@@ -117,8 +117,7 @@ def find_span(
     """A row of `Patterns.spans`. All three are equal for a pattern that never occurs."""
     form = SUBJECT * (subject >= 0) + RELATION * (relation >= 0) + OBJECT * (object >= 0)
     key = ((subject + 1) * patterns.relation_base + relation + 1) * patterns.object_base + object + 1
-    keys: Any = patterns.keys
-    series = lower_bound(keys, patterns.first[form], patterns.first[form + 1], key)
+    series = lower_bound(patterns.keys, patterns.first[form], patterns.first[form + 1], key)
     if series == patterns.first[form + 1] or patterns.keys[series] != key:
         return 0, 0, 0
     start: Any = np.int64(patterns.starts[series])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges
+from wgpnn_fast.arrays import Floats, Ints, take_rows
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ class Targets:
     objects: Ints  # [facts]
 
     def __getitem__(self, rows: slice | Ints) -> "Targets":
-        starts = self.offsets[:-1][rows]
-        lengths = self.offsets[1:][rows] - starts
-        return Targets(offsets_of(lengths), self.objects[ranges(starts, lengths)])
+        offsets, places = take_rows(self.offsets, rows)
+        return Targets(offsets, self.objects[places])
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ def _unless_negligible(decay: float) -> float:
 
 
 @njit(inline="always")
-def lower_bound(values: SmallInts, low: int, high: int, value: int) -> int:
+def lower_bound(values: NDArray[np.integer], low: int, high: int, value: int) -> int:
     """The first index in [low, high) whose value is not below `value`, or `high`."""
     while low < high:
         middle = (low + high) >> 1

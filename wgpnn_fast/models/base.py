@@ -23,6 +23,11 @@ from wgpnn_fast.settings import Settings
 PREDICTED_SCORES = 2**22
 
 
+def tensor_like(array: np.ndarray, like: Tensor) -> Tensor:
+    """An array on a tensor's device; real numbers take its precision."""
+    return torch.as_tensor(array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Description:
     """What defines a model's inputs and network, beside its settings. A run stores it.
@@ -198,10 +203,7 @@ class Model(nn.Module):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this model's device; real numbers take the parameters' precision."""
-        like = self._like()
-        return torch.as_tensor(
-            array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device
-        )
+        return tensor_like(array, self._like())
 
     def _like(self) -> Tensor:
         real = (tensor for tensor in chain(self.parameters(), self.buffers()) if tensor.is_floating_point())

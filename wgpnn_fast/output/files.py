@@ -51,9 +51,9 @@ def check_output(
 class Outputs(NamedTuple):
     """The table, the plot and the page that a command may be asked for."""
 
-    out: str | Path | None
-    plot: str | Path | None
-    report: str | Path | None
+    out: AnyPath | None
+    plot: AnyPath | None
+    report: AnyPath | None
     overwrite: bool
 
     def check(self, *inputs: object) -> None:

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -20,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
-from wgpnn_fast.output.files import PLOT_SUFFIXES, writing_output
+from wgpnn_fast.output.files import PLOT_SUFFIXES, AnyPath, writing_output
 from wgpnn_fast.output.text import printable
 
 INK = "#1f5fa8"
@@ -72,7 +71,7 @@ def fitted(text: str, width: int, lines: int) -> str:
     return textwrap.fill(printable(text), width, max_lines=lines, placeholder="…")
 
 
-def save_figure(figure: Figure, path: str | Path, overwrite: bool = False) -> None:
+def save_figure(figure: Figure, path: AnyPath, overwrite: bool = False) -> None:
     """Write PNG, SVG or PDF, as the suffix says."""
     with writing_output(path, PLOT_SUFFIXES, overwrite) as draft:
         if draft.suffix.lower() == ".svg":

@@ -39,8 +39,7 @@ def blend(by_chances: Floats, by_counts: Floats) -> Floats:
 
 
 def shares_by_chances(run: Run, subjects: Ints, objects: Ints, times: Floats | Ints, cutoffs: Ints) -> Floats:
-    assert run.chances is not None
-    rates = run.chances.relation_rates(subjects, objects, times, cutoffs)
+    rates = run.require_chances().relation_rates(subjects, objects, times, cutoffs)
     return _normalised(rates * (relation_counts(run.history, cutoffs) > 0))
 
 

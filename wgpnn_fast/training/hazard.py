@@ -100,9 +100,9 @@ def _correct_drift(
     with torch.no_grad():
         log_odds = hazard(inputs)
     weights = step_weights * hazard.tensor(examples.weights)
+    seen, hits = (hazard.tensor(counts) * weights for counts in sampler.outcomes(examples))
     for known in (0, 1):
         rows = hazard.tensor(np.flatnonzero(inputs.forms % 2 == known))
-        seen, hits = (hazard.tensor(counts) * weights for counts in sampler.outcomes(examples))
         if hits[..., rows].count_nonzero() >= FEWEST_HITS:
             hazard.drift[..., known] = _fit_drift(log_odds[..., rows], seen[..., rows], hits[..., rows])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wgpnn_fast.arrays import Floats, Ints, rows_of
+from wgpnn_fast.arrays import Floats, Ints, rows_of, take_rows
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.queries import Queries, Targets, ask_both_ways
 from wgpnn_fast.models.as_of import births
@@ -49,9 +49,9 @@ class Observations:
         return rows_of(self.offsets)
 
     def __getitem__(self, rows: Ints) -> Self:
-        facts = Targets(self.offsets, np.arange(len(self.gaps)))[rows]
+        offsets, facts = take_rows(self.offsets, rows)
         digest = Digest._make(part[rows] for part in self.digest)
-        outcomes = facts.offsets, self.gaps[facts.objects], self.correct[facts.objects]
+        outcomes = offsets, self.gaps[facts], self.correct[facts]
         return type(self)(self.queries[rows], digest, self.leader_variance[rows], *outcomes)
 
 

@@ -1,6 +1,5 @@
 """Chances as a table, with what a reader must know beside them."""
 
-import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from wgpnn_fast.arrays import Floats, Ints, row_tiles
 from wgpnn_fast.events.time_axis import TimeAxis
-from wgpnn_fast.forecasting.answers import PROGRESS_DELAY
+from wgpnn_fast.forecasting.answers import progress_bar
 from wgpnn_fast.forecasting.catalog import labels_of
 from wgpnn_fast.forecasting.chances.asking import PARTS, Batch, Topics
 from wgpnn_fast.forecasting.chances.record import Record
@@ -225,15 +223,7 @@ def _ask(run: Run, batch: Batch, progress: bool) -> Answers:
     )
     order = np.lexsort((batch.topics.parts[:, 0], batch.cutoffs))  # neighbours share their wider patterns
     order = order[~np.isin(order, list(batch.skipped))]
-    with tqdm(
-        desc="answering",
-        total=len(order),
-        unit="question",
-        leave=False,
-        disable=not progress or len(order) <= QUESTIONS_AT_ONCE,
-        delay=PROGRESS_DELAY,
-        mininterval=0.2 if sys.stderr.isatty() else PROGRESS_DELAY * 10,
-    ) as bar:
+    with progress_bar("answering", len(order), progress and len(order) > QUESTIONS_AT_ONCE) as bar:
         for tile in row_tiles(len(order), 1, QUESTIONS_AT_ONCE):
             rows = order[tile]
             periods = batch.starts[rows], batch.stops[rows], batch.cutoffs[rows]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from wgpnn_fast.arrays import Ints, offsets_of, ranges
+from wgpnn_fast.arrays import Ints, offsets_of, take_rows
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.events.events import Events
 from wgpnn_fast.forecasting.id_rows import MOST_FAULTS_SHOWN, is_null
@@ -167,10 +167,9 @@ def _read(
 
 def _lists(column: NameColumn, cutoffs: Ints) -> Lists:
     cells, rows = column.rows, np.where(column.null, 0, np.arange(len(column.null)))[1:]
-    lengths = np.diff(cells.offsets)[rows]
-    places = ranges(cells.offsets[rows], lengths)
-    kept = (cells.ids[places] != ANY) & (cells.born[places] < cutoffs.repeat(lengths))
-    return Lists(offsets_of(kept)[offsets_of(lengths)], cells.ids[places[kept]])
+    offsets, places = take_rows(cells.offsets, rows)
+    kept = (cells.ids[places] != ANY) & (cells.born[places] < cutoffs.repeat(np.diff(offsets)))
+    return Lists(offsets_of(kept)[offsets], cells.ids[places[kept]])
 
 
 def _steps(times: list[Any], step_of: Callable[[Any], int], faults: dict[int, str]) -> Ints:

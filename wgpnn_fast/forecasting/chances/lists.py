@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from wgpnn_fast.forecasting.chances.asking import Topics
 from wgpnn_fast.forecasting.chances.record import Record
 from wgpnn_fast.forecasting.chances.scope import Pool, Scope
 from wgpnn_fast.forecasting.forecast import event_text, with_user_columns
+from wgpnn_fast.forecasting.selection import check_top
 from wgpnn_fast.history.patterns import FACT, OBJECT, PARTS, RELATION, SUBJECT, in_form
 
 DEFAULT_TOP = 20
@@ -44,8 +44,7 @@ class Order:
     new: bool = False
 
     def __post_init__(self) -> None:
-        if self.top is not None and not (isinstance(self.top, Integral) and self.top >= 1):
-            raise InputError(f"--top must be a whole number of at least 1, not {self.top!r}.")
+        check_top(self.top)
         refuse_unknown([str(self.sort)], SORTS, "sort")
         if self.new and self.sort == "falling":
             raise InputError("What never happened cannot fall: drop --new or --sort falling.")

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, rows_of
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, rows_of, take_rows
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.forecasting.chances.asking import Topics
 from wgpnn_fast.history.patterns import ANY, Patterns
@@ -41,8 +41,8 @@ class Record:
         return self.steps[self.offsets[row] : self.offsets[row + 1]]
 
     def take(self, rows: Ints) -> Self:
-        lengths = np.diff(self.offsets)[rows]
-        return type(self)(offsets_of(lengths), self.steps[ranges(self.offsets[rows], lengths)])
+        offsets, places = take_rows(self.offsets, rows)
+        return type(self)(offsets, self.steps[places])
 
     def count(self, start: int | None, stop: int) -> Ints:
         """Of each row's steps in [start, stop)."""

@@ -14,6 +14,7 @@ from wgpnn_fast.forecasting.chances.asking import PARTS, Topics, read_batch, rea
 from wgpnn_fast.forecasting.chances.record import Record
 from wgpnn_fast.forecasting.questions import Interpreter
 from wgpnn_fast.history.patterns import FACT, OBJECT, RELATION, SUBJECT, in_form
+from wgpnn_fast.history.patterns import PARTS as PART_FORMS
 from wgpnn_fast.models.hazard.candidates import FROM_SOURCE, new_candidates
 from wgpnn_fast.models.hazard.chances import Answers
 from wgpnn_fast.models.hazard.questions import Lists
@@ -21,7 +22,6 @@ from wgpnn_fast.runs.run import Run
 
 # What a row of a list is. The parts that it leaves open mean any, within the scope.
 FORMS = {"fact": FACT, "pair": SUBJECT + OBJECT, "subject": SUBJECT, "relation": RELATION, "object": OBJECT}
-_PART_FORMS = (SUBJECT, RELATION, OBJECT)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Scope:
         """What holds for the whole list, as JSON values."""
         within = {part: names[0] for part, names in self.within.names(self.run.events).items()}
         period = period_details(self.run, self.start, self.stop, self.cutoff)
-        ranked = [part for part, form in zip(PARTS, _PART_FORMS, strict=True) if self.form & form]
+        ranked = [part for part, form in zip(PARTS, PART_FORMS, strict=True) if self.form & form]
         if self.by == "fact" and len(self.patterns.known(RELATION, self.read_until)) == 1:
             ranked.remove("relation")  # it would only fill a column
         return within | period | {"ranked_parts": ranked, "warnings": self.warnings}
@@ -129,7 +129,7 @@ class Scope:
         named = self.within.ids(0)
         names = [
             ids if len(ids) else self.patterns.known(form, self.cutoff)[:, column]
-            for column, (form, ids) in enumerate(zip(_PART_FORMS, named, strict=True))
+            for column, (form, ids) in enumerate(zip(PART_FORMS, named, strict=True))
         ]
         if np.prod([float(len(ids)) for ids in names]) > FROM_SOURCE * (10 if self.every_subject else 1):
             return new_candidates(
@@ -145,7 +145,7 @@ class Scope:
         topics = Topics(
             *(
                 Lists.single(ids) if self.form & form else within.take(same)
-                for ids, form, within in zip(parts.T, _PART_FORMS, self.within, strict=True)
+                for ids, form, within in zip(parts.T, PART_FORMS, self.within, strict=True)
             )
         )
         return Pool(topics, self._record(topics))

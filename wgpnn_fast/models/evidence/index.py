@@ -63,14 +63,9 @@ class EvidenceIndex:
         offsets, objects, walks = choose_candidates(self.graph, self.words, description.limits, *keys)
         if self.kinds.count:
             rows = rows_of(offsets)
-            fits = ~(self.kinds.excluded(objects, cutoff[rows]) & self.kinds.wanted(relation)[rows]).any(
-                axis=1
-            )
-            offsets, objects, walks = (
-                offsets_of(np.asarray(fits, np.int64))[offsets],
-                objects[fits],
-                walks[fits],
-            )
+            clashes = self.kinds.excluded(objects, cutoff[rows]) & self.kinds.wanted(relation)[rows]
+            fits = np.asarray(~clashes.any(axis=1))
+            offsets, objects, walks = offsets_of(fits)[offsets], objects[fits], walks[fits]
         times = np.floor(queries.time).astype(np.int64)
         phases = phases_of(self.history.events.axis, times, description.cycles)
         shapes = (len(queries), len(OfQuery), 2), (len(objects), len(OfCandidate), 2), (len(objects), 1, 2)

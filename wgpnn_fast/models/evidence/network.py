@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgpnn_fast.models.base import Shape
+from wgpnn_fast.models.base import Shape, tensor_like
 from wgpnn_fast.models.encoder import HistoryEncoder
 from wgpnn_fast.models.evidence.description import EvidenceDescription
 from wgpnn_fast.models.evidence.embeddings import Embeddings, EntityInputs
@@ -67,6 +67,4 @@ class Network(nn.Module):
         return u, self.pseudo_points(query, query_time, prior, candidates)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        like = self.relations
-        dtype = like.dtype if array.dtype.kind == "f" else None
-        return torch.as_tensor(array, dtype=dtype, device=like.device)
+        return tensor_like(array, self.relations)

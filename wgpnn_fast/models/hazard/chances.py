@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges, row_tiles, rows_of
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, row_tiles, rows_of, take_rows
 from wgpnn_fast.errors import InputError
 from wgpnn_fast.history.index import History
 from wgpnn_fast.history.patterns import ANY, form_of
@@ -151,8 +151,8 @@ def _members(grids: tuple[Ints, Ints, Ints]) -> NDArray[np.bool_]:
 
 def _take(grids: tuple[Ints, Ints, Ints], rows: Ints) -> tuple[Ints, Ints, Ints]:
     shapes, offsets, parts = grids
-    lengths = np.diff(offsets)[rows]
-    return shapes[rows], offsets_of(lengths), parts[ranges(offsets[rows], lengths)]
+    offsets, places = take_rows(offsets, rows)
+    return shapes[rows], offsets, parts[places]
 
 
 def _columns(count: int, *values: Ints | int) -> list[Ints]:

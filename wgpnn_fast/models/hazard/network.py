@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from wgpnn_fast.events.calendar import CYCLES
 from wgpnn_fast.history.patterns import FORMS
+from wgpnn_fast.models.base import tensor_like
 from wgpnn_fast.models.hazard.description import HazardDescription
 from wgpnn_fast.models.hazard.features import COLUMNS, HABITS, HazardInputs
 from wgpnn_fast.models.listed_events import EventVectors
@@ -121,7 +122,4 @@ class Hazard(nn.Module):
         return torch.bmm(weights.permute(2, 1, 0).contiguous(), lifts).permute(2, 1, 0)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        like = self.gamma
-        return torch.as_tensor(
-            array, dtype=like.dtype if array.dtype.kind == "f" else None, device=like.device
-        )
+        return tensor_like(array, self.gamma)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import njit
 
-from wgpnn_fast.arrays import Floats, Ints, offsets_of, ranges
+from wgpnn_fast.arrays import Floats, Ints, offsets_of, take_rows
 from wgpnn_fast.history.patterns import ANY
 from wgpnn_fast.history.timeline import SmallInts, lower_bound, njit_helper
 
@@ -32,8 +32,8 @@ class Lists(NamedTuple):
         return cls(offsets_of(ids != ANY), ids[ids != ANY])
 
     def take(self, rows: Ints) -> Self:
-        lengths = self.offsets[rows + 1] - self.offsets[rows]
-        return type(self)(offsets_of(lengths), self.ids[ranges(self.offsets[rows], lengths)])
+        offsets, places = take_rows(self.offsets, rows)
+        return type(self)(offsets, self.ids[places])
 
 
 class Curves(NamedTuple):
@@ -111,7 +111,7 @@ def answer(
 @njit_helper
 def _bin_of(edges: Ints, step: int) -> int:
     """The last bin goes on for ever."""
-    return lower_bound(edges, 1, len(edges) - 1, step + 1) - 1  # type: ignore[arg-type]
+    return lower_bound(edges, 1, len(edges) - 1, step + 1) - 1
 
 
 @njit_helper
